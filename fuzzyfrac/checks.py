@@ -1,0 +1,149 @@
+"""Arguments are checked and converted here, once, before any work starts."""
+
+import difflib
+import operator
+import reprlib
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import xarray as xr
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MAX_STEPS = 10**10
+OPERATORS = ("riemann-liouville", "caputo")
+_MEMORY_BYTES = psutil.virtual_memory().total
+
+
+def brief(value: Any) -> str:
+    """A value as an error message shows it."""
+    return reprlib.repr(value.tolist() if isinstance(value, np.generic) else value)
+
+
+def real_array(
+    name: str, value: Any, *, allow_nan: bool = False, allow_inf: bool = False
+) -> Floats:
+    """A fresh C-ordered float64 array."""
+    try:
+        array = np.asarray(value)
+        if array.dtype == object and not any(isinstance(x, str | bytes | None) for x in array.flat):
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
+    except (TypeError, ValueError, OverflowError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real numbers in a regular array; got {brief(value)}")
+    require_memory(8 * array.size, name, "Pass a smaller array.")
+    array = np.array(array, dtype=float, order="C")
+    if isinstance(value, np.ma.MaskedArray):
+        array[np.ma.getmaskarray(value)] = np.nan
+    if not np.isfinite(array).all():
+        bad = (np.isnan(array) & (not allow_nan)) | (np.isinf(array) & (not allow_inf))
+        if bad.any():
+            place = f" at index {np.argwhere(bad)[0].tolist()}" if array.ndim else ""
+            raise ValueError(f"{name} must be finite; got {array[bad][0]}{place}")
+    return array
+
+
+def real_number(name: str, value: Any) -> float:
+    array = real_array(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number; got an array of shape {array.shape}")
+    return float(array)
+
+
+def positive_number(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} must be greater than 0; got {number:g}")
+    return number
+
+
+def unit_interval(name: str, value: Any) -> Floats:
+    array = real_array(name, value)
+    outside = (array < 0) | (array > 1)
+    if outside.any():
+        raise ValueError(f"{name} must lie in [0, 1]; got {array[outside][0]}")
+    return array
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """An integer, or a float such as 1e6 that is one."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    try:
+        number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number; got {brief(value)}") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least} to {most:,}; got {brief(number)}")
+    return number
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {brief(value)}")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    """The value, if it is a choice. Otherwise an error that offers the nearest spelling."""
+    if isinstance(value, str) and value in choices:
+        return str(value)
+    some = list(choices)[:5000]
+    nearest = difflib.get_close_matches(str(value), some, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(map(repr, some[:12])) + (", …" if len(some) > 12 else "")
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{name} cannot be {brief(value)}.{hint} Choose from {listed}.")
+
+
+def instance_of(name: str, value: Any, kind: Any, description: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {description}; got {brief(value)}")
+
+
+def require_memory(size: float, what: str, way_out: str) -> None:
+    if size > 0.8 * _MEMORY_BYTES:
+        raise MemoryError(
+            f"{what} would take {size / 1e9:,.1f} GB, and this machine has "
+            f"{_MEMORY_BYTES / 1e9:,.1f} GB. {way_out}"
+        )
+
+
+def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any:
+    """Put a labelled input's last `axes` axes in the states' order, if its labels name states."""
+    if isinstance(value, dict):
+        _is_labelled(name, list(value), states, required=True)
+        return [value[state] for state in states]
+    if isinstance(value, xr.Dataset) and _is_labelled(name, list(value), states, required=True):
+        value = value.to_dataarray("state")
+    if isinstance(value, pd.Series | pd.DataFrame):
+        for axis in range(value.ndim)[-axes:]:
+            if _is_labelled(name, list(value.axes[axis]), states):
+                value = value.reindex(states, axis=axis)
+    elif isinstance(value, xr.DataArray):
+        for dim in value.dims:
+            if dim in value.indexes and _is_labelled(name, list(value.indexes[dim]), states):
+                value = value.sel({dim: list(states)})
+                value = value.transpose(..., dim) if axes == 1 else value
+            elif dim == "state" and axes == 1:
+                value = value.transpose(..., dim)
+    return value
+
+
+def _is_labelled(
+    name: str, labels: list[Any], states: Sequence[str], required: bool = False
+) -> bool:
+    if len(labels) == len(states) and set(labels) == set(states):
+        return True
+    if required or not set(labels).isdisjoint(states):
+        raise ValueError(
+            f"{name} is labelled {brief(labels)}, but the states are {brief(list(states))}. "
+            "Label it with each state once, or pass a plain array."
+        )
+    return False

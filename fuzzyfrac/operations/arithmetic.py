@@ -1,0 +1,196 @@
+"""Sums, products, powers, extremes and switches."""
+
+import numpy as np
+
+from .functions import Exp, Log
+from .rules import Ball, Cut, Line, Operation, Pair, Real, chord, clip, hull
+
+
+class Linear(Operation):
+    def linearise(self, y: Real, *x: Ball) -> Line:
+        return Line(y, self.slopes(y, *x), 0.0)
+
+    def is_linear(self, *uncertain: bool) -> bool:
+        return True
+
+
+class Negative(Linear):
+    value = np.negative
+
+    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+        return (-1.0,)
+
+    def spreads(self, y: Real, x: Cut) -> Pair:
+        return x.g, x.f  # (42)
+
+
+class Add(Linear):
+    arity = 2
+    value = np.add
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        return 1.0, 1.0
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        return a.f + b.f, a.g + b.g
+
+
+class Subtract(Linear):
+    arity = 2
+    value = np.subtract
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        return 1.0, -1.0
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        return a.f + b.g, a.g + b.f
+
+
+def _corners(a: Cut, b: Cut) -> list[Pair]:
+    return [(s, u) for s in (-a.f, a.g) for u in (-b.f, b.g)]
+
+
+class Multiply(Operation):
+    arity = 2
+
+    def value(self, a: Real, b: Real) -> Real:
+        return a * b
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        return b, a
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        return hull([a.d * u + s * (b.d + u) for s, u in _corners(a, b)])
+
+    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+        return Line(y, (b.center, a.center), a.radius * b.radius)
+
+    def is_linear(self, *uncertain: bool) -> bool:
+        return not all(uncertain)
+
+
+class Gate(Multiply):
+    """Half of `np.where`: a condition times a value, which a zero condition hides even if NaN."""
+
+    def value(self, a: Real, b: Real) -> Real:
+        return np.where(a == 0, 0.0, a * b)
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        f, g = super().spreads(y, a, b)
+        shut = a.d + a.g == 0
+        return np.where(shut, 0.0, f), np.where(shut, 0.0, g)
+
+    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+        shut = a.center + a.radius == 0
+        return Line(y, (np.where(shut, 0.0, b.center), a.center), self.value(a.radius, b.radius))
+
+
+class Step(Operation):
+    """1 for a positive operand and 0 otherwise: a comparison of `t` with a parameter."""
+
+    def value(self, x: Real) -> Real:
+        return np.where(x > 0, 1.0, np.where(np.isnan(x), np.nan, 0.0))
+
+    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+        return (0.0,)
+
+    def spreads(self, y: Real, x: Cut) -> Pair:
+        return y - self.value(x.d - x.f), self.value(x.d + x.g) - y
+
+    def linearise(self, y: Real, x: Ball) -> Line:
+        f, g = self.spreads(y, Cut(x.center, x.radius, x.radius))
+        return Line(y + 0.5 * (g - f), (0.0,), 0.5 * (f + g))
+
+
+class Divide(Operation):
+    arity = 2
+    value = np.divide
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        return 1 / b, -y / b
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        f, g = hull([(s - y * u) / (b.d + u) for s, u in _corners(a, b)])
+        holds_zero = (b.d <= b.f) & (-b.d <= b.g)
+        return np.where(holds_zero, np.inf, f), np.where(holds_zero, np.inf, g)
+
+    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+        # With offsets s and u, the remainder is (yu - s)u / (b(b + u)).
+        size = abs(b.center)
+        error = (a.radius + abs(y) * b.radius) / size * b.radius / (size - b.radius)
+        return Line(y, self.slopes(y, a.center, b.center), np.where(size > b.radius, error, np.inf))
+
+    def is_linear(self, *uncertain: bool) -> bool:
+        return not uncertain[1]
+
+
+class Power(Operation):
+    arity = 2
+    value = np.power
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        by_base = np.where(b == 0, 0.0, b * np.power(a, b - 1))
+        return by_base, np.where(y == 0, 0.0, y * np.log(abs(a)))
+
+    def _rise(self, y: Real, a: Real, b: Real, s: Real, u: Real) -> Real:
+        """(a + s)^(b + u) - a^b."""
+        growth = (b + u) * np.log1p(s / a) + u * np.log(abs(a))
+        return np.where(abs(growth) < 1, y * np.expm1(growth), np.power(a + s, b + u) - y)
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        rises = [self._rise(y, a.d, b.d, s, u) for s, u in _corners(a, b)]
+        # Between the corners, only a base of zero can be extreme.
+        holds_zero = (a.d <= a.f) & (-a.d <= a.g) & (a.f + a.g > 0)
+        f, g = hull([*rises, np.where(holds_zero, np.power(0.0, b.d - b.f) - y, 0.0)])
+        undefined = (a.d < a.f) & (b.f + b.g > 0)
+        return np.where(undefined, np.nan, f), g
+
+    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+        def touches(slope: Real) -> list[Real]:
+            point = np.power(abs(slope / b.center), 1 / (b.center - 1))
+            return [-point, 0.0, point]
+
+        crisp = chord(a, y, lambda s: self._rise(y, a.center, b.center, s, 0 * s), touches)
+        # An uncertain exponent goes through exp(b log a).
+        log = Log().linearise(np.log(a.center), a)
+        reach = log.slopes[0] * a.radius + log.error
+        inner = Ball(
+            b.center * log.center, abs(b.center) * reach + b.radius * (abs(log.center) + reach)
+        )
+        exp = Exp().linearise(np.exp(inner.center), inner)
+        scale, is_crisp = exp.slopes[0], b.radius == 0
+        error = exp.error + scale * (abs(b.center) * log.error + b.radius * reach)
+        return Line(
+            np.where(is_crisp, crisp.center, exp.center),
+            (
+                np.where(is_crisp, crisp.slopes[0], scale * b.center * log.slopes[0]),
+                np.where(is_crisp, 0.0, scale * log.center),
+            ),
+            np.where(is_crisp, crisp.error, error),
+        )
+
+
+class Maximum(Operation):
+    arity = 2
+    value = np.maximum
+    sign = 1.0
+
+    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+        return np.where(y == b, 0.0, 1.0), np.where(y == b, 1.0, 0.0)
+
+    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+        over_a, over_b = y - a.d, y - b.d
+        return -self.value(-a.f - over_a, -b.f - over_b), self.value(a.g - over_a, b.g - over_b)
+
+    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+        # The maximum is (a + b + |a - b|) / 2, and the minimum (a + b - |a - b|) / 2.
+        gap, radius = a.center - b.center, a.radius + b.radius
+        slope = self.sign * np.where(gap == 0, 0.0, clip(gap / radius, -1.0, 1.0))
+        error = 0.25 * (1 - slope * slope) * radius
+        lift = np.where(abs(gap) < radius, 0.5 * (radius - abs(gap)) - error, 0.0)
+        return Line(y + self.sign * lift, (0.5 + 0.5 * slope, 0.5 - 0.5 * slope), error)
+
+
+class Minimum(Maximum):
+    value = np.minimum  # type: ignore[assignment]
+    sign = -1.0

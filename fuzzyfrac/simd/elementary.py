@@ -1,0 +1,142 @@
+"""exp, log and the other elementary functions on packs, accurate to a few ulp.
+
+Each reduces its argument to a short range and sums a Taylor series there.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from .control import Variable, loop, when
+from .values import BITS, DOUBLE, LANES, PACK, PACK_FUNCTIONS, Pack, call, splat, target, where
+
+# The leading parts end in zero bits, so that their multiples are exact.
+LN2 = (0.6931471803691238, 1.9082149292705877e-10)
+HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+# Adding this rounds to an integer, and leaves that integer in the lowest bits.
+ROUNDER = 1.5 * 2.0**52
+
+
+def _series(x: Pack, coefficients: Sequence[float]) -> Pack:
+    """A polynomial, lowest power first. Its odd and even halves run side by side."""
+    square, halves = x * x, []
+    for half in (coefficients[::2], coefficients[1::2]):
+        total = Pack.of(half[-1])
+        for coefficient in half[-2::-1]:
+            total = total * square + coefficient
+        halves.append(total)
+    return halves[0] + x * halves[1]
+
+
+def _on_bits(x: Pack, instruction: str, operand: int) -> Pack:
+    builder = target.builder
+    bits = getattr(builder, instruction)(builder.bitcast(x.code, BITS), BITS([operand] * LANES))
+    return Pack(builder.bitcast(bits, PACK))
+
+
+def _split_exp(x: Pack) -> tuple[Pack, Pack]:
+    """(h, p) with exp x = 2h(1 + p). Halving keeps h finite up to the largest double."""
+    x = where(x < -707.0, -707.0, x)
+    x = where(x > 710.0, 710.0, x)
+    rounded = x * math.log2(math.e) + (ROUNDER + 1022)
+    n = rounded - (ROUNDER + 1022)
+    r = x - n * LN2[0] - n * LN2[1]
+    tail = _series(r, [1 / math.factorial(k) for k in range(2, 14)])
+    return _on_bits(rounded, "shl", 52), r + (r * r) * tail
+
+
+def _exp(x: Pack) -> Pack:
+    half, p = _split_exp(x)
+    # Results under 1e-307 become zero: subnormal numbers are slow on many processors.
+    return where(x < -707.0, 0.0, 2 * (half * p + half))
+
+
+def _expm1(x: Pack) -> Pack:
+    half, p = _split_exp(x)
+    return 2 * (half * p + (half - 0.5))
+
+
+def _log(x: Pack) -> Pack:
+    subnormal = x < 2.0**-1022
+    scaled = where(subnormal, x * 2.0**54, x)
+    biased = _on_bits(_on_bits(scaled, "lshr", 52), "or_", 0x433 << 52) - 2.0**52
+    mantissa = _on_bits(_on_bits(scaled, "and_", 2**52 - 1), "or_", 1023 << 52)
+    large = mantissa > math.sqrt(2)
+    n = biased - where(subnormal, 1023 + 54, 1023) + where(large, 1, 0)
+    f = where(large, 0.5 * mantissa, mantissa) - 1
+    s = f / (2 + f)  # log(1 + f) = 2 artanh s, and 2s = f - fs.
+    tail = s * s * _series(s * s, [2 / k for k in range(3, 23, 2)])
+    finite = n * LN2[0] + (f - s * (f - tail) + n * LN2[1])
+    special = where(x == 0, -np.inf, where(x < 0, np.nan, x))
+    return where((x > 0) & (x < np.inf), finite, special)
+
+
+def _log1p(x: Pack) -> Pack:
+    u = 1 + x
+    return _log(u) + where((u > 0) & (u < np.inf), (x - (u - 1)) / u, 0)
+
+
+def _tanh(x: Pack) -> Pack:
+    m = _expm1(-2 * abs(x))
+    return (m / (2 + m)).apply("copysign", x)
+
+
+def _expit(x: Pack) -> Pack:
+    small = _exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+def _arctan2(y: Pack, x: Pack) -> Pack:
+    """For (y, x) other than (0, 0) and (±inf, ±inf)."""
+    a, b = abs(y), abs(x)
+    steep, shallow = a > b * math.tan(3 * math.pi / 8), a < b * math.tan(math.pi / 8)
+    t = where(steep, -b, where(shallow, a, a - b)) / where(steep, a, where(shallow, b, a + b))
+    tail = t * t * _series(t * t, [(-1) ** k / (2 * k + 1) for k in range(1, 21)])
+    angle = where(steep, math.pi / 2, where(shallow, 0, math.pi / 4)) + (t + t * tail)
+    return where(x < 0, math.pi - angle, angle).apply("copysign", y)
+
+
+def _sine(x: Pack, quarter_turns: int) -> Pack:
+    """sin(x + quarter_turns · π/2)."""
+    n = (x * (2 / math.pi) + ROUNDER) - ROUNDER
+    r = x - n * HALF_PI[0] - n * HALF_PI[1] - n * HALF_PI[2]
+    z = r * r
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(18)]
+    sine, cosine = r + (r * z) * _series(z, terms[3::2]), _series(z, terms[::2])
+    turn = 0.25 * (n + quarter_turns)
+    turn = turn - turn.apply("floor")
+    value = where((turn == 0) | (turn == 0.5), sine, cosine)
+    result = Variable(where(turn < 0.5, value, -value))
+    far = abs(x) > 1e6  # There the multiples of HALF_PI are no longer exact.
+    with when(far.any()):
+        for lane in loop(LANES):
+            scalar = target.builder.extract_element(x.code, lane.code)
+            exact = Pack(splat(call(("sin.f64", "cos.f64")[quarter_turns], DOUBLE, scalar)))
+            result.value = where(far & (Pack.lane_numbers() == lane), exact, result.value)
+    return Pack.of(result.value)
+
+
+def _power(base: Pack, exponent: Pack) -> Pack:
+    size = where(exponent == 0, 1, _exp(exponent * _log(abs(base))))
+    whole, half = exponent == exponent.apply("floor"), 0.5 * exponent
+    sign = where(whole, where(half == half.apply("floor"), 1, -1), np.nan)
+    return where(base < 0, sign * size, size)
+
+
+PACK_FUNCTIONS.update(
+    {
+        np.exp: _exp,
+        np.expm1: _expm1,
+        np.log: _log,
+        np.log1p: _log1p,
+        np.tanh: _tanh,
+        expit: _expit,
+        np.arctan: lambda x: _arctan2(x, Pack.of(1)),
+        np.arctan2: _arctan2,
+        np.sin: lambda x: _sine(x, 0),
+        np.cos: lambda x: _sine(x, 1),
+        np.power: _power,
+    }
+)
