@@ -1,0 +1,1 @@
+"""The engine: it runs a program under fractional memory, on plain arrays."""

@@ -1,0 +1,63 @@
+"""The paper's mini-batch Adam (Kingma and Ba, 2015), with its whole loop compiled."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..simd import LANES, Array, Int, Pack, Scratch, kernel, loop, smaller, where
+from .adjoint import Adjoint, Fit
+from .program import Table
+
+MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
+
+
+class Descent(NamedTuple):
+    """Adam's state, which each call carries on. All but `decayed` are by value."""
+
+    values: Table
+    mean: Table
+    square: Table
+    decayed: Table  # The two decays, to the power of the updates so far.
+    is_free: Table  # 1 or 0.
+    batch_size: Any
+
+
+@kernel
+def descend(
+    scratch: Scratch,
+    fit: Fit,
+    columns: Int,
+    state: Descent,
+    rate: Pack,
+    shuffles: Array,
+    trail: Array,
+) -> None:
+    """Pass over each row of samples in `shuffles`, and leave the values after it in `trail`."""
+    adjoint, gradient = Adjoint(scratch, fit, columns), scratch.doubles(state.values.size)
+    scratch.claim()
+    for epoch in loop(shuffles.shape[0]):
+        for first in loop(0, shuffles.shape[1], state.batch_size):
+            stop = smaller(first + state.batch_size, shuffles.shape[1])
+            adjoint.set_values(state.values)
+            adjoint.add_samples(first, stop, lambda i: shuffles[epoch, i], first >= 0)
+            gradient.fill(0.0)
+            adjoint.collect(gradient)
+            _update(state, gradient, 1 / Pack.of(stop - first), rate, adjoint.states)
+        for i in loop(state.values.size):
+            trail[epoch, i] = state.values[i]
+
+
+def _update(state: Descent, gradient: Array, scale: Pack, rate: Pack, orders: Int) -> None:
+    for k, decay in enumerate((MEAN_DECAY, SQUARE_DECAY)):
+        state.decayed[k] = np.maximum(decay * state.decayed[k], 1e-30)  # Never subnormal.
+    rate = rate * np.sqrt(1 - state.decayed[1]) / (1 - state.decayed[0])
+    for i in loop(0, gradient.size, LANES):
+        count = gradient.size - i
+        slope = where(state.is_free.read(i, count) > 0, scale * gradient.read(i, count), 0.0)
+        mean = MEAN_DECAY * state.mean.read(i, count) + (1 - MEAN_DECAY) * slope
+        square = SQUARE_DECAY * state.square.read(i, count) + (1 - SQUARE_DECAY) * slope * slope
+        value = state.values.read(i, count) - rate * mean / (np.sqrt(square) + EPSILON)
+        is_order = Pack.lane_numbers() < orders - i
+        value = where(is_order, np.minimum(np.maximum(value, 0.0), 1.0), value)
+        for array, pack in ((state.mean, mean), (state.square, square), (state.values, value)):
+            array.write(i, pack, count)

@@ -1,0 +1,39 @@
+"""Rounding can cross two neighbouring levels by an ulp. This puts the output back in order."""
+
+from ..simd import LANES, Array, Scratch, Variable, Workspace, kernel, loop, when, where
+from ..threads import Team
+from .program import Table
+
+VALUES_PER_CALL = 2**20
+
+
+@kernel
+def nest(scratch: Scratch, lower: Array, upper: Array) -> None:
+    pairs = lower.shape[1] - 1
+    for row in loop(lower.shape[0]):
+        for ends, outside in ((lower[row], lambda a, b: a < b), (upper[row], lambda a, b: a > b)):
+            crossed = Variable(0.0)
+            for level in loop(0, pairs, LANES):
+                wider, narrower = (
+                    ends.read(level, pairs - level),
+                    ends.read(level + 1, pairs - level),
+                )
+                crossed.value = where(outside(narrower, wider), 1.0, crossed.value)
+            with when((crossed.value > 0).any()):
+                extreme = Variable(ends[pairs])
+                for back in loop(1, pairs + 1):
+                    end = ends[pairs - back]
+                    extreme.value = where(outside(extreme.value, end), extreme.value, end)
+                    ends[pairs - back] = extreme.value
+
+
+def restore_nesting(lower: Table, upper: Table, team: Team) -> None:
+    """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis."""
+    levels = lower.shape[-1]
+    lower, upper = lower.reshape(-1, levels), upper.reshape(-1, levels)
+    rows = max(1, VALUES_PER_CALL // levels)
+
+    def work(first: int, thread: int) -> None:
+        nest(Workspace(), lower[first : first + rows], upper[first : first + rows])
+
+    team.each(work, range(0, len(lower), rows))
