@@ -1,0 +1,1 @@
+"""What users compute from series and results."""

@@ -1,0 +1,215 @@
+"""How a fuzzy number's spreads depend on the level: given outright, or derived from others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..checks import Floats, real_array
+from ..operations import OPERATIONS, Cut
+
+Spreads = tuple[Floats, Floats]
+ROUNDING = 1e-12
+
+
+class Shape:
+    """A node in an expression of fuzzy numbers. Levels are exact: nothing is held on a grid."""
+
+    center: Floats
+    operands: Sequence[Shape] = ()
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        """(f, g), shaped (*center.shape, level), from the operands' at the same levels."""
+        raise NotImplementedError
+
+    def ancestry(self) -> list[Shape]:
+        """Every node once, operands first. A loop, since `x = f(x)` may go on for long."""
+        order: dict[Shape, None] = {}
+        stack = [self]
+        while stack:
+            waiting = [operand for operand in stack[-1].operands if operand not in order]
+            stack += waiting
+            if not waiting:
+                order[stack.pop()] = None
+        return list(order)
+
+    def spreads(self, r: Floats) -> Spreads:
+        if not self.operands:
+            return self.combine(r)
+        nodes = self.ancestry()
+        last_use = {operand: node for node in nodes for operand in node.operands}
+        known: dict[Shape, Spreads] = {}
+        for node in nodes:
+            known[node] = node.combine(r, *(known[operand] for operand in node.operands))
+            for operand in set(node.operands):
+                if last_use[operand] is node:
+                    del known[operand]
+        return known[self]
+
+    def has_spread(self) -> Any:
+        f, g = self.spreads(np.zeros(1))
+        return (f + g)[..., 0] > 0
+
+    def select(self, index: Any) -> Shape:
+        positions = np.arange(self.center.size).reshape(self.center.shape)
+        return Gathered([self], np.asarray(positions[index]))
+
+    def membership(self, values: Floats) -> Floats:
+        """By bisection on the level. Values that share a bracket share its evaluation."""
+        element, values = np.broadcast_arrays(
+            np.arange(self.center.size).reshape(self.center.shape), values
+        )
+        center = self.center.ravel()[element]
+
+        def holds(r: Floats) -> Any:
+            levels, level = np.unique(r, return_inverse=True)
+            level, inside = level.reshape(r.shape), np.empty(r.shape, bool)
+            chunk = max(1, 2**20 // max(1, self.center.size))
+            for first in range(0, len(levels), chunk):
+                f, g = (
+                    s.reshape(self.center.size, -1)
+                    for s in self.spreads(levels[first : first + chunk])
+                )
+                part = (level >= first) & (level < first + chunk)
+                at, d, x = (element[part], level[part] - first), center[part], values[part]
+                inside[part] = (d - f[at] <= x) & (x <= d + g[at])
+            return inside
+
+        low = np.zeros(values.shape)
+        for halving in range(1, 51):
+            low += 0.5**halving * holds(np.asarray(low + 0.5**halving))
+        return np.where(holds(np.ones(values.shape)), 1.0, low)
+
+
+class Trapezoid(Shape):
+    """Spreads core + flank · (1 - r). Both are shaped (side, *center.shape)."""
+
+    def __init__(self, center: Floats, flank: Floats, core: Floats) -> None:
+        self.center, self.flank, self.core = center, flank, core
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        spreads = self.flank[..., None] * (1 - r)
+        spreads += self.core[..., None]
+        return spreads[0], spreads[1]
+
+    def select(self, index: Any) -> Shape:
+        flank, core = (
+            np.array([x[0, ...][index], x[1, ...][index]]) for x in (self.flank, self.core)
+        )
+        return Trapezoid(np.asarray(self.center[index]), flank, core)
+
+    def membership(self, values: Floats) -> Floats:
+        left = values < self.center
+        beyond = abs(values - self.center) - np.where(left, *self.core)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(
+                beyond <= 0, 1.0, np.maximum(1 - beyond / np.where(left, *self.flank), 0)
+            )
+
+
+class General(Shape):
+    """Spreads from a user's functions, which are checked wherever they are evaluated."""
+
+    def __init__(
+        self, center: Floats, left: Callable[[float], Any], right: Callable[[float], Any]
+    ) -> None:
+        self.functions = {"left_spread": left, "right_spread": right}
+        shapes = [
+            real_array(f"{name}(1)", spread(1.0)).shape for name, spread in self.functions.items()
+        ]
+        try:
+            self.center = np.broadcast_to(center, np.broadcast_shapes(center.shape, *shapes)).copy()
+        except ValueError:
+            raise ValueError(
+                f"center has shape {center.shape}, but left_spread and right_spread give {shapes}"
+            ) from None
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        sides = np.empty((2, *self.center.shape, len(r)))
+        for side, (name, function) in zip(sides, self.functions.items(), strict=True):
+            for k, level in enumerate(r.tolist()):
+                side[..., k] = real_array(f"{name}({level:g})", function(level), allow_inf=True)
+            slack = ROUNDING * np.max(side, axis=-1, keepdims=True, where=side < np.inf, initial=0)
+            slack += 1e-15 * (1 + abs(self.center[..., None]))  # As in cos(π/2), which is not zero.
+            if (side < -slack).any():
+                raise ValueError(f"{name} must not be negative; got {side.min():g}")
+            if _grows(side, r, slack):
+                raise ValueError(f"{name} must not grow with r, or the cuts would not nest")
+        return np.maximum(sides[0], 0), np.maximum(sides[1], 0)
+
+
+def _grows(spread: Floats, r: Floats, slack: Any) -> bool:
+    ordered = spread[..., np.argsort(r)]
+    return bool((ordered > np.minimum.accumulate(ordered, axis=-1) + slack).any())
+
+
+class Applied(Shape):
+    """An operation's result. A cut that leaves its domain is unbounded."""
+
+    def __init__(self, name: str, *operands: Shape) -> None:
+        self.name, self.operands = name, operands
+        with np.errstate(all="ignore"):
+            self.center = np.asarray(OPERATIONS[name].value(*(x.center for x in operands)))
+        if not np.isfinite(self.center).all():
+            raise ValueError(f"{name} overflows, or is not defined, at this fuzzy number's center")
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        cuts = [Cut(x.center[..., None], *s) for x, s in zip(self.operands, operands, strict=True)]
+        with np.errstate(all="ignore"):
+            f, g = OPERATIONS[self.name].spreads(self.center[..., None], *cuts)
+        lost = np.broadcast_to(~(np.isfinite(f) & np.isfinite(g)), (*self.center.shape, len(r)))
+        return np.where(lost, np.inf, f), np.where(lost, np.inf, g)
+
+
+class Gathered(Shape):
+    """Elements of the operands, laid flat end to end."""
+
+    def __init__(self, operands: Sequence[Shape], positions: Any) -> None:
+        self.operands, self.positions = operands, positions
+        self.center = np.asarray(np.concatenate([x.center.ravel() for x in operands])[positions])
+
+    @classmethod
+    def of(cls, operands: list[Any], positions: Any) -> Shape:
+        """Trapezoids stay one trapezoid, which is quicker to cut and to index."""
+        gathered = cls(operands, positions)
+        if not all(isinstance(x, Trapezoid) for x in operands):
+            return gathered
+        flank = np.concatenate([x.flank.reshape(2, -1) for x in operands], axis=1)
+        core = np.concatenate([x.core.reshape(2, -1) for x in operands], axis=1)
+        return Trapezoid(gathered.center, flank[:, positions], core[:, positions])
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        f, g = (
+            np.concatenate([spread.reshape(-1, len(r)) for spread in side])[self.positions]
+            for side in zip(*operands, strict=True)
+        )
+        return f, g
+
+
+class Difference(Shape):
+    """The H-difference (d₁ - d₂, f₁ - f₂, g₁ - g₂)."""
+
+    def __init__(self, a: Shape, b: Shape, checked_levels: Floats) -> None:
+        self.operands = (a, b)
+        # With flat cores, d₁ - d₂ may fall outside the difference's core. Then it moves inside.
+        (fa, ga), (fb, gb) = a.spreads(np.ones(1)), b.spreads(np.ones(1))
+        self.shift = np.minimum(np.maximum(0, fb - fa), np.maximum(ga - gb, fb - fa))
+        self.center = np.asarray(a.center - b.center + self.shift[..., 0])
+        f, g = a.spreads(checked_levels)
+        widest = np.max(f + g, axis=-1, keepdims=True, where=f + g < np.inf, initial=0)
+        self.slack = ROUNDING * (widest + (abs(a.center) + abs(b.center))[..., None])
+        self.spreads(checked_levels)
+
+    def combine(self, r: Floats, *operands: Spreads) -> Spreads:
+        (fa, ga), (fb, gb) = operands
+        with np.errstate(invalid="ignore"):
+            f, g = fa - fb + self.shift, ga - gb - self.shift
+        for spread in (f, g):
+            if not (spread >= -self.slack).all() or _grows(spread, r, self.slack):
+                raise ValueError(
+                    "the H-difference does not exist: the differences of the cuts' ends do not "
+                    "form nested cuts. `a - b` always exists, but adds the spreads."
+                )
+        return np.maximum(f, 0), np.maximum(g, 0)

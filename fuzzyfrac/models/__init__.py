@@ -1,0 +1,1 @@
+"""Models, and their way from NumPy code to a program for the engine."""

@@ -1,0 +1,1 @@
+"""From a model and a start to a labelled result."""

@@ -1,0 +1,104 @@
+"""The layout of a result: its dimensions, coordinates and attributes."""
+
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..checks import Floats, brief
+from ..models.model import Model
+from ..version import __version__
+from .options import Options
+
+_CUT = ("t", "state", "r")
+VARIABLES = {
+    "lower": (_CUT, "lower end of the cut"),
+    "upper": (_CUT, "upper end of the cut"),
+    "center": (_CUT[:2], "centre"),
+    "diverged_at": ((), "first step at which the centre diverged, or -1"),
+    "attained_lower": (_CUT, "low value that a trajectory attains"),
+    "attained_upper": (_CUT, "high value that a trajectory attains"),
+}
+MAX_CACHED_STEPS = 20_000
+
+
+def labelled(
+    variables: Mapping[str, Any],
+    t: Any,
+    states: Any,
+    levels: Floats,
+    leading: Mapping[Hashable, int],
+) -> xr.Dataset:
+    """A Dataset of arrays whose first axis holds all the `leading` dimensions, flattened."""
+    data = {
+        name: ((*leading, *dims), _unflatten(variables[name], leading), {"long_name": title})
+        for name, (dims, title) in VARIABLES.items()
+        if name in variables
+    }
+    coords = {
+        "t": t,
+        "state": list(states),
+        "r": ("r", levels, {"long_name": "membership level r"}),
+    }
+    if "sample" in leading:
+        coords["sample"] = np.arange(leading["sample"])
+    return xr.Dataset(data, coords)
+
+
+def _unflatten(array: Any, leading: Mapping[Hashable, int]) -> Any:
+    return array.reshape((*leading.values(), *array.shape[1:]))
+
+
+def times(model: Model, kept: Any) -> Any:
+    return kept if model.dt == 1 else kept * model.dt
+
+
+def as_result(
+    variables: Mapping[str, Any], model: Model, options: Options, leading: Mapping[Hashable, int]
+) -> xr.Dataset:
+    kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
+    t = times(model, kept)
+    if len(t) > MAX_CACHED_STEPS:
+        result = labelled(variables, t, model.states, options.levels, leading)
+    else:
+        # Building the indexes takes longer than a short run, so like calls share them.
+        shapes = tuple((name, array.shape) for name, array in variables.items())
+        key = (t.tobytes(), t.dtype, model.states, options.levels.tobytes(), tuple(leading.items()))
+        data = {name: _unflatten(array, leading) for name, array in variables.items()}
+        result = _template(shapes, *key).copy(data=data)
+    result.attrs = attributes(model, options)
+    return result
+
+
+def attributes(model: Model, options: Options) -> dict[Hashable, Any]:
+    """Strings and floats only: SciPy's netCDF writer takes little else."""
+    tolerance: dict[Hashable, Any] = {"rtol": options.rtol} if options.method == "zadeh" else {}
+    return {
+        "model": model._description,
+        "method": options.method,
+        **tolerance,
+        "fuzzyfrac_version": __version__,
+    }
+
+
+@lru_cache(maxsize=16)
+def _template(
+    shapes: Any, t: bytes, dtype: Any, states: Any, levels: bytes, leading: Any
+) -> xr.Dataset:
+    blanks = {name: np.broadcast_to(0.0, shape) for name, shape in shapes}
+    return labelled(blanks, np.frombuffer(t, dtype), states, np.frombuffer(levels), dict(leading))
+
+
+def check_result(name: str, result: Any, variables: tuple[str, ...] = ("lower", "upper")) -> None:
+    """Refuse what is not a result, or a selection from one that still has its levels."""
+    if not isinstance(result, xr.Dataset) or not all(x in result for x in variables):
+        raise TypeError(
+            f"{name} must be a Dataset from simulate, sweep or predict, with "
+            f"{' and '.join(variables)}; got {brief(result)}"
+        )
+    if "lower" in variables and "r" not in result["lower"].dims:
+        raise ValueError(f"{name} has no dimension r. Keep it when selecting: .sel(r=[0.5])")
+    if "lower" in variables and not (np.diff(result["r"].values) > 0).all():
+        raise ValueError(f"{name}'s levels must ascend: use .sortby('r')")

@@ -1,0 +1,136 @@
+"""The arguments that `simulate` and `sweep` share, checked and put in one form."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..checks import (
+    MAX_STEPS,
+    Floats,
+    Integers,
+    brief,
+    by_state,
+    instance_of,
+    one_of,
+    positive_number,
+    require_memory,
+    unit_interval,
+    whole_number,
+)
+from ..fuzzy.number import FuzzyNumber, as_fuzzy
+from ..models.model import Model
+from ..models.network import Network
+
+DEFAULT_LEVELS = 101
+MAX_LEVELS = 1_000_001
+METHODS = ("hukuhara", "zadeh")
+SMALLER_RESULT = "Return fewer steps with `keep`; a sweep can also `reduce` or `store` its blocks."
+
+
+@dataclass(frozen=True)
+class Options:
+    steps: int
+    levels: Floats
+    kept: Integers  # Ascending, each step once.
+    arrangement: Integers | None  # Positions in `kept`, if `keep` asked for another order.
+    method: str
+    rtol: float
+    max_boxes: int | None
+    is_fuzzy: bool
+
+
+def check_model(model: Any) -> None:
+    instance_of("model", model, Model, "an ff.Network or an ff.System")
+
+
+def read_initial(model: Model, initial: Any) -> FuzzyNumber:
+    """The starts, shaped (state,) or (sample, state)."""
+    check_model(model)
+    start, states = (
+        as_fuzzy("initial", by_state("initial", initial, model.states)),
+        len(model.states),
+    )
+    if states == 1 and not start.ndim:
+        return start[None]
+    if start.ndim not in (1, 2) or start.shape[-1] != states or not len(start):
+        raise ValueError(
+            f"initial must have shape ({states},), or (samples, {states}) for many starts; "
+            f"got shape {start.shape}"
+        )
+    return start
+
+
+def read_options(
+    model: Model,
+    is_fuzzy: bool,
+    steps: Any,
+    *,
+    levels: Any = None,
+    keep: Any = slice(None),
+    method: Any = None,
+    rtol: Any = 0.01,
+    max_boxes: Any = None,
+) -> Options:
+    steps = whole_number("steps", steps, 0, MAX_STEPS)
+    if method is None and is_fuzzy and not isinstance(model, Network):
+        raise ValueError(
+            "method must be named for a fuzzy System, since the two differ greatly. "
+            'Use method="zadeh" for the values that trajectories from the cuts can reach, or '
+            'method="hukuhara" for the paper\'s Algorithm 1, which is faster but wider.'
+        )
+    return Options(
+        steps,
+        read_levels((DEFAULT_LEVELS if is_fuzzy else 1) if levels is None else levels),
+        *_read_keep(keep, steps),
+        method=METHODS[0] if method is None else one_of("method", method, METHODS),
+        rtol=positive_number("rtol", rtol),
+        max_boxes=None if max_boxes is None else whole_number("max_boxes", max_boxes, 1, 10**8),
+        is_fuzzy=is_fuzzy,
+    )
+
+
+def read_levels(levels: Any) -> Floats:
+    if isinstance(levels, int | np.integer):
+        return _even_levels(whole_number("levels", levels, 1, MAX_LEVELS))
+    r = unit_interval("levels (an integer count, or a list of r)", levels)
+    if r.ndim != 1 or not 0 < r.size <= MAX_LEVELS:
+        raise ValueError(
+            f"levels must be an integer count or a list of 1 to {MAX_LEVELS:,} levels, such as "
+            f"[0.5]; got {brief(levels)}"
+        )
+    return np.unique(r)
+
+
+@lru_cache(maxsize=8)
+def _even_levels(count: int) -> Floats:
+    # Dividing gives the double nearest to 0.3, which `sel` needs. linspace does not.
+    return np.arange(count) / (count - 1) if count > 1 else np.ones(1)
+
+
+def _read_keep(keep: Any, steps: int) -> tuple[Integers, Integers | None]:
+    try:
+        if isinstance(keep, slice):
+            span = range(steps + 1)[keep]
+            require_memory(32 * len(span), "the result", SMALLER_RESULT)
+            chosen = np.arange(span.start, span.stop, span.step)
+            if len(span) and span.step > 0:
+                return chosen, None
+        else:
+            chosen = np.atleast_1d(np.asarray(keep))
+            if chosen.dtype == bool and chosen.shape == (steps + 1,):
+                chosen = np.flatnonzero(chosen)
+    except (TypeError, ValueError):
+        chosen = np.arange(0)
+    if chosen.dtype.kind not in "iu" or chosen.ndim != 1 or not chosen.size:
+        raise ValueError(
+            f"keep must pick some of the steps 0..{steps} with integers, a slice or a mask, "
+            f"such as [-1] or slice(None, None, 100); got {brief(keep)}"
+        )
+    if int(chosen.max()) > steps or int(chosen.min()) < -steps - 1:
+        raise ValueError(f"keep must lie within the steps 0..{steps}; got {brief(keep)}")
+    chosen = chosen.astype(np.int64) % (steps + 1)
+    if (chosen[1:] > chosen[:-1]).all():
+        return chosen, None
+    return np.unique(chosen, return_inverse=True)

@@ -1,0 +1,70 @@
+"""The main verb."""
+
+from typing import Any
+
+import xarray as xr
+
+from ..models.model import Model
+from ..threads import Team
+from .layout import as_result
+from .options import read_initial, read_options
+from .solve import Variations, solve
+
+
+def simulate(
+    model: Model,
+    initial: Any,
+    steps: int,
+    *,
+    levels: Any = None,
+    keep: Any = slice(None),
+    method: str | None = None,
+    rtol: float = 0.01,
+    max_boxes: int | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Run a model from a fuzzy or crisp start, with its full memory.
+
+    Args:
+        model: A `Network` or a `System`.
+        initial: x(0), shaped (state,): a FuzzyNumber, numbers, or a list that mixes both.
+            The shape (n, state) runs n starts and adds a `sample` dimension.
+        steps: How many steps to take.
+        levels: A count n, for r = k/(n-1), or the levels themselves. A count of 1 is r = 1 alone.
+            The default is 101, or 1 when nothing is fuzzy.
+        keep: The steps to return, as a NumPy index into 0..steps.
+        method: "hukuhara", the paper's Algorithm 1 and a Network's default, or "zadeh", for the
+            values that trajectories from the cuts can reach. A fuzzy System must name one.
+        rtol: For "zadeh", the gap allowed between outer and attained bounds, as a fraction of the
+            widest cut at that step and state.
+        max_boxes: For "zadeh", the most boxes to evaluate for one start. The default is what fits
+            in a few seconds.
+        workers: Threads; by default, the cores that this process may use.
+        progress: Whether to show a bar; by default, on long runs only.
+
+    Returns:
+        A Dataset with `lower` and `upper` (t, state, r), `center` (t, state) and `diverged_at`.
+        "zadeh" adds `attained_lower` and `attained_upper`.
+
+    >>> network = ff.Network([[0.8, 0.1], [-0.1, 0.9]], [0.2, 0.1], order=[0.3, 0.25])
+    >>> start = ff.triangular([0.1, -0.5], [0.5, 0.0], [0.9, 0.5])
+    >>> ff.simulate(network, start, 35).center.sel(t=35).values.round(6).tolist()
+    [3.126594, -2.207623]
+    """
+    start = read_initial(model, initial)
+    is_fuzzy = model._fuzzy is not None or bool(start._shape.has_spread().any())
+    options = read_options(
+        model,
+        is_fuzzy,
+        steps,
+        levels=levels,
+        keep=keep,
+        method=method,
+        rtol=rtol,
+        max_boxes=max_boxes,
+    )
+    with Team.hire(workers, progress, "simulate") as team:
+        variables, trouble = solve(model, start, options, team, Variations())
+    trouble.warn()
+    return as_result(variables, model, options, {"sample": len(start)} if start.ndim == 2 else {})

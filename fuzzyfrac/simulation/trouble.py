@@ -1,0 +1,83 @@
+"""What went wrong in a batch, gathered so that a call warns once."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import NamedTuple
+
+from ..checks import Floats
+
+
+class DivergenceWarning(RuntimeWarning):
+    """A trajectory or a cut overflowed, or left a function's domain."""
+
+
+class ToleranceWarning(RuntimeWarning):
+    """method="zadeh" ran out of boxes: its bounds hold, but are looser than `rtol`."""
+
+
+class Trouble(NamedTuple):
+    """Counts of runs, and the earliest steps."""
+
+    runs: int = 0
+    diverged: int = 0
+    diverged_at: float = math.inf
+    lost: int = 0
+    lost_at: float = math.inf
+    loose: int = 0
+    gap: float = 0.0
+    boxes: int = 0
+
+    @classmethod
+    def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Trouble:
+        """From steps by run, and by run and level, with -1 for never."""
+        trouble = cls(len(diverged_at))
+        if diverged_at.max() >= 0:
+            steps = diverged_at[diverged_at >= 0]
+            trouble = trouble._replace(diverged=len(steps), diverged_at=steps.min())
+        if lost_at is not None and lost_at.max() >= 0:
+            lost = (lost_at >= 0) & (lost_at != diverged_at[:, None])
+            first = lost_at.min(where=lost, initial=math.inf)
+            trouble = trouble._replace(lost=int(lost.any(axis=1).sum()), lost_at=first)
+        return trouble
+
+    def __add__(self, other: Trouble) -> Trouble:  # type: ignore[override]
+        return Trouble(
+            self.runs + other.runs,
+            self.diverged + other.diverged,
+            min(self.diverged_at, other.diverged_at),
+            self.lost + other.lost,
+            min(self.lost_at, other.lost_at),
+            self.loose + other.loose,
+            max(self.gap, other.gap),
+            max(self.boxes, other.boxes),
+        )
+
+    def _among(self, count: int, lead: str = "") -> str:
+        return f" in {count} of {self.runs} runs{lead}" if self.runs > 1 else ""
+
+    def warn(self, stacklevel: int = 3) -> None:
+        sentences = []
+        if self.diverged:
+            sentences.append(
+                "The centre overflowed or left a function's "
+                f"domain{self._among(self.diverged, ', first')} at step {self.diverged_at:.0f}. "
+                "Results are NaN from `diverged_at` on."
+            )
+        if self.lost:
+            sentences.append(
+                f"A cut overflowed or left a function's domain{self._among(self.lost, ', first')} "
+                f"at step {self.lost_at:.0f}, and is (-inf, inf) from then on."
+            )
+        if sentences:
+            warnings.warn(" ".join(sentences), DivergenceWarning, stacklevel)
+        if self.loose:
+            warnings.warn(
+                f"max_boxes={self.boxes} was reached before rtol{self._among(self.loose)}. The "
+                f"bounds hold, but the gap to the attained values is up to {100 * self.gap:.3g}% "
+                "of the widest cut. Raise max_boxes or rtol, or use fewer steps or narrower "
+                "inputs.",
+                ToleranceWarning,
+                stacklevel,
+            )
