@@ -1,0 +1,43 @@
+"""Training data, checked and put in the engine's form."""
+
+from typing import Any
+
+import numpy as np
+
+from ..checks import by_state, real_array, whole_number
+from ..engine.adjoint import Fit, fit_of
+from ..models.model import Model
+from ..simulation.options import check_model
+
+MAX_STEPS = 10**7
+
+
+def read_data(model: Model, inputs: Any, targets: Any, steps: Any, prefix: str = "") -> Fit:
+    check_model(model)
+    steps, states = whole_number("steps", steps, 1, MAX_STEPS), len(model.states)
+    x = real_array(f"{prefix}inputs", by_state(f"{prefix}inputs", inputs, model.states))
+    y = real_array(
+        f"{prefix}targets", by_state(f"{prefix}targets", targets, model.states), allow_nan=True
+    )
+    given = y.shape
+    if states == 1:  # Then the state's axis may be left out.
+        x = x.reshape(-1, 1) if x.ndim < 2 else x
+        y = y[..., None] if y.shape[-1:] != (1,) or y.ndim < 2 else y
+    if x.shape == (states,) or (len(x) == 1 and y.shape == (steps, states)):  # One record.
+        x, y = x.reshape(1, -1), y if y.ndim == 3 or y.shape == (1, states) else y[None]
+    if x.ndim != 2 or x.shape[1] != states or not len(x):
+        raise ValueError(f"{prefix}inputs must have shape (samples, {states}); got {x.shape}")
+    if y.shape not in (x.shape, (len(x), steps, states)):
+        raise ValueError(
+            f"{prefix}targets must have shape {x.shape} for x(steps), or {(len(x), steps, states)} "
+            f"for x(1..steps) with steps={steps}; got {given}"
+        )
+    missing = np.isnan(y)
+    if missing.all():
+        raise ValueError(f"{prefix}targets are all NaN; at least one value must be observed")
+    if y.ndim == 2 and missing.any():
+        raise ValueError(
+            f"{prefix}targets has NaN at index {np.argwhere(missing)[0].tolist()}. Drop that "
+            "sample; only whole-trajectory targets, shaped (sample, steps, state), may have gaps."
+        )
+    return fit_of(model._problem(), x, y.reshape(len(x), -1, states), steps)

@@ -1,0 +1,97 @@
+"""The energy of section 5.2, and exact derivatives by every parameter.
+
+All of them follow the centre: fuzzy starts and parameters count as their peaks.
+"""
+
+import warnings
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..checks import MAX_STEPS, require_memory, whole_number
+from ..engine.adjoint import energies
+from ..engine.tangents import derivatives
+from ..models.model import Model
+from ..simulation.layout import times
+from ..simulation.options import read_initial
+from ..simulation.trouble import DivergenceWarning, Trouble
+from ..threads import Team
+from .data import read_data
+
+
+def sensitivities(model: Model, initial: Any, steps: int) -> xr.DataArray:
+    """∂center/∂θ by the paper's forward equations (64-72), over (t, state, parameter).
+
+    Starts shaped (n, state) add a leading `sample` dimension.
+
+    >>> network = ff.Network(0.0, 0.0, order=0.5)
+    >>> ff.sensitivities(network, 1.0, 2).sel(state="x1", parameter="order_x1").values.tolist()
+    [0.0, 1.0, 1.0]
+    """
+    start = read_initial(model, initial)
+    steps, count = whole_number("steps", steps, 0, MAX_STEPS), len(model.parameters)
+    size = 8.0 * (steps + 1) * np.size(start.center) * (count + 1)
+    require_memory(size, "the sensitivities", "Use fewer steps, or energy_gradient.")
+    kept, starts = np.arange(steps + 1), np.array(start.center, ndmin=2, order="C")
+    with Team.hire(progress=None, label="sensitivities") as team:
+        out = derivatives(model._problem(), starts, np.arange(count), kept, steps, team)
+    trouble = Trouble.of(out.diverged_at)
+    trouble.warn()
+    if not trouble.diverged and not np.isfinite(out.slopes).all():
+        step = np.argmin(np.isfinite(out.slopes).all(axis=(0, 2, 3)))
+        warnings.warn(
+            f"A sensitivity overflowed, or does not exist, at step {step}.", DivergenceWarning, 2
+        )
+    coords = {
+        "t": times(model, kept),
+        "state": list(model.states),
+        "parameter": list(model.parameters),
+    }
+    if start.ndim == 2:
+        coords = {"sample": np.arange(len(starts)), **coords}
+    return xr.DataArray(
+        out.slopes if start.ndim == 2 else out.slopes[0], coords, list(coords), "sensitivity"
+    )
+
+
+def energy(model: Model, inputs: Any, targets: Any, *, steps: int = 2) -> float:
+    """E, the mean over samples of the summed squared errors; inf if a run diverges.
+
+    Args:
+        model: A `Network` or a `System`.
+        inputs: The starts x(0), shaped (sample, state).
+        targets: What x(steps) should be, shaped (sample, state). Or, shaped (sample, steps, state),
+            all of x(1..steps), with NaN for "not observed".
+        steps: How many steps the model takes from each input.
+    """
+    return _evaluate(model, inputs, targets, steps, with_gradient=False)[0]
+
+
+def energy_gradient(model: Model, inputs: Any, targets: Any, *, steps: int = 2) -> xr.DataArray:
+    """∂E/∂θ over `parameter`, for the cost of a few simulations. The arguments are `energy`'s."""
+    gradient = _evaluate(model, inputs, targets, steps, with_gradient=True)[1]
+    return _blank_gradient(tuple(model.parameters)).copy(deep=False, data=gradient)
+
+
+@lru_cache(maxsize=4)
+def _blank_gradient(names: tuple[str, ...]) -> xr.DataArray:
+    """Indexing the names takes longer than a small gradient, so like calls share the index."""
+    return xr.DataArray(np.empty(len(names)), {"parameter": list(names)}, name="energy_gradient")
+
+
+def _evaluate(
+    model: Model, inputs: Any, targets: Any, steps: int, with_gradient: bool
+) -> tuple[float, Any]:
+    fit = read_data(model, inputs, targets, steps)
+    with Team.hire(progress=None, label="energy") as team:
+        (value,), gradient = energies(fit, model._values[None], team, with_gradient=with_gradient)
+    gradient = gradient[: len(model.parameters)]
+    if not (np.isfinite(value) and np.isfinite(gradient).all()):
+        what = "its gradient is" if np.isfinite(value) else "the energy is"
+        message = (
+            f"A run overflowed or left a function's domain by step {steps}, so {what} not finite."
+        )
+        warnings.warn(message, DivergenceWarning, 3)
+    return float(value), gradient

@@ -1,0 +1,167 @@
+"""Bounded least squares on exact derivatives, from one start or several."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..checks import Floats
+from ..engine.adjoint import energies, seconds_per_sample
+from ..engine.tangents import derivatives
+from ..models.network import Network
+from ..threads import Team, single_threaded_blas
+from .objective import Objective, Trail
+
+# Past this many parameters, a Jacobian costs more than the gradient steps that it would save.
+MOST_JACOBIAN_COLUMNS = 200
+JACOBIAN_BLOCK_VALUES = 2**20
+GAUSS_NEWTON_ITERATIONS, QUASI_NEWTON_ITERATIONS = 1000, 5000
+RESTARTS = 8
+SMALL_JACOBIAN_SECONDS = 0.01
+
+
+def default_restarts(objective: Objective) -> int:
+    free, data = len(objective.free), objective.data
+    seconds = free * len(data.inputs) * seconds_per_sample(data)
+    return RESTARTS if free <= 50 and seconds < SMALL_JACOBIAN_SECONDS else 0
+
+
+def least_squares(objective: Objective, restarts: int, iterations: int | None, seed: int) -> Trail:
+    """The best descent. Restarts stop early once one fits the data exactly."""
+    best, team = Trail(objective), objective.team.part(1 / (1 + restarts))
+    minimise = _gauss_newton if len(objective.free) <= MOST_JACOBIAN_COLUMNS else _quasi_newton
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        for theta in _starts(objective, restarts, np.random.default_rng(seed)):
+            trail, start = Trail(objective), objective.values(theta)[None]
+            trail.extend(start, objective.energies(start))
+            if np.isfinite(trail.energy[0]):
+                minimise(trail, theta, iterations, team)
+            if trail.best_score < best.best_score * (1 - 1e-7):
+                best = trail
+            if best.energy and best.energy[best.best_step] <= objective.exact:
+                best.converged = True
+                break
+    return best
+
+
+def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> Iterator[Floats]:
+    given = objective.model._values[objective.free]
+    yield given
+    for _ in range(restarts):
+        noise = rng.normal(size=len(given))
+        if isinstance(objective.model, Network):
+            others = noise * 0.7 / np.sqrt(len(objective.model.states))
+        else:  # A System's parameters have units, so each keeps its sign and rough size.
+            others = np.where(given == 0, 0.5 * noise, given * np.exp(noise))
+        yield np.where(objective.highest == 1, rng.uniform(0.05, 0.95, len(given)), others)
+
+
+def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, team: Team) -> None:
+    """SciPy's trust-region method, on a square problem that has the same steps as the tall one.
+
+    If [r J] = QR, the first column of R is (|r|, 0, …), and the others stand in for J. So the
+    solver's work does not grow with the data, and J is never held whole.
+    """
+    from scipy.optimize import least_squares  # Slow to import.
+
+    objective, limit = trail.objective, iterations or GAUSS_NEWTON_ITERATIONS
+    # SciPy's tolerance on the gradient is absolute, so the residuals go in with no unit.
+    unit = np.sqrt(trail.energy[0]) or 1.0
+    calls = itertools.count()
+
+    def residuals(theta: Floats) -> Floats:
+        return (
+            np.r_[np.sqrt(objective.energies(objective.values(theta))), np.zeros(len(theta))] / unit
+        )
+
+    def jacobian(theta: Floats) -> Floats:
+        values = objective.values(theta)
+        gram = _gram(objective, values)
+        if next(calls):  # The first call is at the start, which the trail has.
+            trail.extend(values[None], gram[0, :1])
+        team.report(1 / limit)
+        if (
+            gram[0, 0] <= objective.exact
+            or len(trail.energy) > limit
+            or not np.isfinite(gram).all()
+        ):
+            raise StopIteration
+        scale = np.sqrt(np.diag(gram)) + 1e-150
+        eigenvalues, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+        factor = np.linalg.qr(np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T, mode="r") * scale
+        result: Floats = np.sign(factor[0, 0]) * factor[:, 1:] * (np.diag(gram)[1:] > 0) / unit
+        return result
+
+    bounds = (objective.lowest, objective.highest)
+    try:
+        tolerances = {"ftol": 1e-9, "xtol": 1e-12, "gtol": 1e-14}
+        result = least_squares(
+            residuals, theta, jacobian, bounds, max_nfev=20 * limit, **tolerances
+        )
+        trail.converged = result.status > 0
+    except StopIteration:
+        trail.converged = trail.energy[-1] <= objective.exact
+    team.report(max(0, 1 - len(trail.energy) / limit))
+
+
+def _gram(objective: Objective, values: Floats) -> Floats:
+    """[r J]ᵀ[r J] / samples, block by block."""
+    data, count = objective.data, len(objective.free)
+    problem, steps = objective.model._problem()._replace(values=values), len(data.forcing) - 1
+    kept = np.arange(steps + 1 - data.targets.shape[1], steps + 1)
+    size = max(1, JACOBIAN_BLOCK_VALUES // (data.targets[0].size * count))
+    firsts = range(0, len(data.inputs), size)
+    gram = np.zeros((count + 1, count + 1))
+    for first in firsts:
+        rows = slice(first, first + size)
+        out = derivatives(
+            problem, data.inputs[rows], objective.free, kept, steps, objective.team.part(0.0)
+        )
+        r, jacobian = (out.center - data.targets[rows]).ravel(), out.slopes.reshape(-1, count)
+        missing = np.isnan(data.targets[rows]).ravel()
+        r[missing], jacobian[missing] = 0.0, 0.0
+        gram[0] += np.r_[r @ r, r @ jacobian]
+        gram[1:, 1:] += jacobian.T @ jacobian
+    gram[:, 0] = gram[0]
+    return gram / len(data.inputs)
+
+
+def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Team) -> None:
+    """SciPy's L-BFGS-B on the reverse-mode gradient, for problems with many parameters."""
+    from scipy.optimize import Bounds, minimize
+
+    objective, limit = trail.objective, iterations or QUASI_NEWTON_ITERATIONS
+    floor = objective.exact + 1e-300
+
+    def logarithm(theta: Floats) -> tuple[float, Floats]:
+        """On log E, the solver's tolerances are relative, whatever the data's scale."""
+        values = objective.values(theta)[None]
+        (energy,), gradient = energies(objective.data, values, team.part(0.0), with_gradient=True)
+        if not (np.isfinite(energy) and np.isfinite(gradient[objective.free]).all()):
+            # The line search backs away from a high wall, but gives up at an infinite one.
+            return np.log(trail.energy[0] + floor) + 10, np.zeros(len(theta))
+        return np.log(energy + floor), gradient[objective.free] / (energy + floor)
+
+    def record(intermediate_result: Any) -> None:
+        energy = max(np.exp(intermediate_result.fun) - floor, 0.0)
+        trail.extend(objective.values(intermediate_result.x)[None], np.array([energy]))
+        team.report(1 / limit)
+        has_stalled = len(trail.energy) > 50 and energy > (1 - 1e-4) * trail.energy[-50]
+        if has_stalled or energy <= 1e8 * objective.exact:
+            trail.converged = True
+            raise StopIteration
+
+    options = {"maxiter": limit, "maxfun": 20 * limit, "ftol": 1e-13, "gtol": 1e-9, "maxcor": 20}
+    bounds = Bounds(objective.lowest, objective.highest)
+    result = minimize(
+        logarithm,
+        theta,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        callback=record,
+        options=options,
+    )
+    trail.converged |= bool(result.success)
+    team.report(max(0, 1 - len(trail.energy) / limit))
