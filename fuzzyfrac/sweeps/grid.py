@@ -1,0 +1,122 @@
+"""The points of a sweep, and the rectangular blocks that they are run in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..checks import brief, instance_of, one_of, real_array, unit_interval
+from ..models.model import Model
+from ..models.system import RESERVED
+from ..simulation.solve import Variations
+
+MAX_POINTS = 10**10
+Region = dict[Hashable, Any]  # For each swept dimension, a slice or a list of positions.
+
+
+class Grid:
+    """The swept values, as the coordinates of a Dataset that has no variables."""
+
+    def __init__(self, model: Model, over: Any) -> None:
+        instance_of("over", over, Mapping, 'a dict such as {"order": [0.3, 0.6]}')
+        if not over:
+            raise ValueError('over is empty; name what to vary, as in {"order": [0.3, 0.6]}')
+        self.states = {f"initial_{state}": i for i, state in enumerate(model.states)}
+        self.indices: dict[str, list[int]] = {}
+        arrays = {name: self._read(model, name, values) for name, values in over.items()}
+        self.names = list(arrays)
+        self.sizes = {dim: size for array in arrays.values() for dim, size in array.sizes.items()}
+        for name, array in arrays.items():
+            for label in {*array.dims, *array.coords} - {name}:
+                is_taken = label in RESERVED - {"order", "spread"}
+                if is_taken or not isinstance(label, str):
+                    raise ValueError(
+                        f"over[{name!r}] cannot use the name {label!r}; rename it, say to 'point'"
+                    )
+        try:
+            aligned = xr.align(*arrays.values(), join="exact", copy=False)
+            values = {name: array.variable for name, array in arrays.items()}
+            self.labels = xr.merge(
+                [*(x.coords.to_dataset() for x in aligned), xr.Dataset(coords=values)],
+                compat="equals",
+                join="exact",
+            )
+        except ValueError as error:
+            raise ValueError(
+                f"over's arrays must agree on the dimensions that they share: {error}"
+            ) from None
+        self.count = math.prod(self.sizes.values())
+        if self.count > MAX_POINTS:
+            raise ValueError(f"over has {self.count:,} points, and the limit is {MAX_POINTS:,}")
+
+    def _read(self, model: Model, name: Any, values: Any) -> xr.DataArray:
+        general, label = ["order", "spread", *self.states], f"over[{name!r}]"
+        if name not in general and name not in model.parameters:
+            one_of("a name in over", name, [*general, *model.parameters])
+        if name != "spread" and name not in self.states:
+            self.indices[name] = model._indices(name, label).ravel().tolist()
+        is_order = self.indices.get(name, [math.inf])[0] < len(model.states)
+        array = (unit_interval if is_order else real_array)(label, values)
+        if name == "spread" and (array < 0).any():
+            raise ValueError(f"{label} must not be negative; got {array.min():g}")
+        is_labelled = isinstance(values, xr.DataArray)
+        if not array.size or not (array.ndim == 1 or (is_labelled and array.ndim)):
+            raise ValueError(
+                f"{label} must be a list of one or more values, or a DataArray; got {brief(values)}"
+            )
+        if is_labelled:
+            labelled: xr.DataArray = values.copy(data=array).reset_coords(drop=True)
+            return labelled.drop_vars(name, errors="ignore")
+        return xr.DataArray(array, dims=name)
+
+    @property
+    def swept(self) -> set[int]:
+        """The indices of the parameters that are varied."""
+        return {index for indices in self.indices.values() for index in indices}
+
+    def variations(self, labels: xr.Dataset) -> Variations:
+        """The points of `self.labels`, or of a part of it, in C order."""
+        sizes = {dim: labels.sizes[dim] for dim in self.sizes}
+        flat = {name: labels[name].variable.set_dims(sizes).values.ravel() for name in self.names}
+        # A single order overrides `order`, as in `replace`.
+        names = sorted(self.indices, key=lambda name: name != "order")
+        return Variations(
+            math.prod(sizes.values()),
+            {index: flat[name] for name in names for index in self.indices[name]},
+            {state: flat[name] for name, state in self.states.items() if name in flat},
+            flat.get("spread"),
+        )
+
+    def block_shape(self, points: int) -> tuple[int, ...]:
+        """Blocks of at most this many points, as even as can be, last dimension first."""
+        shape = []
+        for size in reversed(self.sizes.values()):
+            shape.append(math.ceil(size / math.ceil(size / max(1, points))))
+            points //= shape[-1]
+        return tuple(reversed(shape))
+
+    def block_counts(self, shape: tuple[int, ...]) -> list[int]:
+        return [
+            math.ceil(size / side) for size, side in zip(self.sizes.values(), shape, strict=True)
+        ]
+
+    def block(self, shape: tuple[int, ...], number: int) -> Region:
+        places = np.unravel_index(number, self.block_counts(shape))
+        return {
+            dim: slice(int(place) * side, (int(place) + 1) * side)
+            for dim, place, side in zip(self.sizes, places, shape, strict=True)
+        }
+
+    def lattice(self, points: int) -> Region:
+        """At most this many points, spread from end to end of the grid."""
+        region: Region = {}
+        by_size = sorted(self.sizes.items(), key=lambda item: item[1])
+        for done, (dim, size) in enumerate(by_size):
+            count = min(size, max(1, int(points ** (1 / (len(by_size) - done)))))
+            region[dim] = np.linspace(0, size - 1, count).round().astype(int)
+            points //= count
+        return region

@@ -1,0 +1,149 @@
+"""One sweep, as something that can compute any of its blocks, in any process."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..checks import brief, require_memory
+from ..engine.schedule import plan, seconds_per_column
+from ..fuzzy.number import FuzzyNumber
+from ..models.model import Model
+from ..simd import LANES
+from ..simulation.layout import as_result
+from ..simulation.options import SMALLER_RESULT, Options
+from ..simulation.solve import result_bytes, solve
+from ..simulation.trouble import Trouble
+from ..threads import Team
+from .grid import Grid, Region
+
+BLOCK_SECONDS = 0.3  # By the engine's rough estimate, which leaves room for slower machines.
+BLOCK_BYTES = 2**24
+MAX_BLOCKS = 10**6
+TYPICAL_BOXES = 2000
+
+
+class Job:
+    def __init__(
+        self,
+        model: Model,
+        start: FuzzyNumber,
+        options: Options,
+        grid: Grid,
+        reduce: Callable[..., Any] | None,
+    ) -> None:
+        self.model, self.start, self.options, self.grid, self.reduce = (
+            model,
+            start,
+            options,
+            grid,
+            reduce,
+        )
+        self.samples: dict[Hashable, int] = {"sample": len(start)} if start.ndim == 2 else {}
+        self.shape = grid.block_shape(self._points_per_block())
+        if self.blocks > MAX_BLOCKS:
+            require_memory(self.full_bytes * (reduce is None), "the result", SMALLER_RESULT)
+            raise ValueError(
+                f"over needs {self.blocks:,} blocks, and the limit is {MAX_BLOCKS:,}. Split the "
+                "sweep, or return fewer steps with `keep`."
+            )
+
+    @property
+    def full_bytes(self) -> float:
+        """The size of the result before any `reduce`."""
+        points = self.grid.count * self.samples.get("sample", 1)
+        return result_bytes(self.model, self.options, points)
+
+    def _points_per_block(self) -> int:
+        model, options, samples = self.model, self.options, self.samples.get("sample", 1)
+        problem = model._problem(model._fuzzy_indices, model._fuzzy_indices)
+        run = plan(problem, None, None, options.steps)
+        columns = 1 + 2 * len(options.levels) * options.is_fuzzy
+        seconds = (options.steps + 4) * seconds_per_column(run) / LANES
+        if options.is_fuzzy and options.method == "zadeh":
+            boxes = min(TYPICAL_BOXES, options.max_boxes or TYPICAL_BOXES)
+            columns += boxes * problem.program.noises * options.steps / 2 + 1e-3 / seconds
+        inputs = 8 * (len(model.states) + len(self.grid.swept))
+        size = result_bytes(model, options, samples) + samples * inputs
+        return int(min(BLOCK_SECONDS / (samples * columns * seconds), BLOCK_BYTES / size))
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid.block_counts(self.shape))
+
+    def region(self, number: int) -> Region:
+        return self.grid.block(self.shape, number)
+
+    def run(self, region: Region, team: Team) -> tuple[xr.Dataset, Trouble]:
+        """The result on part of the grid, with the swept dimensions first."""
+        labels = self.grid.labels.isel(region)
+        variables, trouble = solve(
+            self.model, self.start, self.options, team, self.grid.variations(labels)
+        )
+        sizes = {dim: labels.sizes[dim] for dim in self.grid.sizes}
+        block = as_result(variables, self.model, self.options, sizes | self.samples)
+        block = block.assign_coords(labels.coords)
+        return (block if self.reduce is None else self._reduced(block, self.reduce)), trouble
+
+    def _reduced(self, block: xr.Dataset, reduce: Callable[..., Any]) -> xr.Dataset:
+        dims = list(self.grid.sizes)
+        with np.errstate(invalid="ignore"):  # A diverged point's NaN is reported once, at the end.
+            result = reduce(block.copy())
+        if isinstance(result, xr.DataArray):
+            result = result.to_dataset(name="value" if result.name is None else result.name)
+        if not isinstance(result, xr.Dataset):
+            raise TypeError(f"reduce must return a Dataset or a DataArray; got {brief(result)}")
+        # A coordinate that was computed from the data, as by isel with argmax, is data.
+        computed = [
+            x
+            for x in result.coords
+            if x not in self.grid.labels.coords and set(result[x].dims) & set(dims)
+        ]
+        result = result.reset_coords(computed)
+        for name, variable in result.data_vars.items():
+            for dim in dims:
+                is_moved = dim in result.indexes and not np.array_equal(result[dim], block[dim])
+                if variable.sizes.get(dim) != block.sizes[dim] or is_moved:
+                    raise ValueError(
+                        f"reduce must keep the swept dimension {dim!r} as it is, since it sees "
+                        f"one block at a time; {name!r} has {dict(variable.sizes)}. Reduce over "
+                        "t, state or r."
+                    )
+        if "diverged_at" not in result and all(
+            result.sizes.get(d, n) == n for d, n in self.samples.items()
+        ):
+            result["diverged_at"] = block["diverged_at"]
+        return result.transpose(*dims, ...).assign_attrs(block.attrs)
+
+    def arrays(
+        self, number: int, template: xr.Dataset, team: Team
+    ) -> tuple[dict[Any, Any], Trouble]:
+        """A block's variables, which must be laid out like those of `template`."""
+        block, trouble = self.run(self.region(number), team)
+        if _layout(block, self.grid) != _layout(template, self.grid):
+            raise ValueError(
+                "reduce must give the same variables, shapes and types for every block; got "
+                f"{_layout(template, self.grid)} and then {_layout(block, self.grid)}"
+            )
+        return {name: variable.values for name, variable in block.data_vars.items()}, trouble
+
+    def whole(
+        self, template: xr.Dataset, make: Callable[[Any, tuple[int, ...], Any], Any]
+    ) -> xr.Dataset:
+        """The full result, whose arrays `make(name, shape, dtype)` provides."""
+        sizes = {**template.sizes, **self.grid.sizes}
+        variables = {
+            name: (x.dims, make(name, tuple(sizes[dim] for dim in x.dims), x.dtype), x.attrs)
+            for name, x in template.data_vars.items()
+        }
+        others = template.drop_dims(list(self.grid.sizes)).coords
+        return xr.Dataset(variables, others, template.attrs).assign_coords(self.grid.labels.coords)
+
+
+def _layout(block: xr.Dataset, grid: Grid) -> dict[Any, Any]:
+    return {
+        name: (str(x.dtype), [item for item in x.sizes.items() if item[0] not in grid.sizes])
+        for name, x in block.data_vars.items()
+    }

@@ -1,0 +1,127 @@
+"""Run a model at many points, and label the results."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..checks import flag, instance_of, one_of, require_memory
+from ..files import as_path
+from ..models.model import Model
+from ..simulation.options import SMALLER_RESULT, read_initial, read_options
+from ..simulation.simulate import simulate
+from ..simulation.trouble import Trouble
+from ..threads import Team
+from .grid import Grid
+from .job import Job
+
+OPTIONS = list(inspect.signature(simulate).parameters)[3:]
+
+
+def sweep(
+    model: Model,
+    initial: Any,
+    steps: int,
+    over: Mapping[str, Any],
+    *,
+    reduce: Callable[[xr.Dataset], xr.Dataset | xr.DataArray] | None = None,
+    lazy: bool = False,
+    store: str | PathLike[str] | None = None,
+    **simulate_options: Any,
+) -> xr.Dataset:
+    """`simulate` at every point of a grid or a design, with the swept dimensions in front.
+
+    Args:
+        model, initial, steps, **simulate_options: As for `simulate`.
+        over: Values by name. A name is a key of `model.parameters`, "order" (every state's),
+            "initial_<state>" (moves that state's peak) or "spread" (scales the initial spreads).
+            Each list is a dimension. DataArrays that share a dimension vary together.
+        reduce: Maps a block's Dataset to a smaller Dataset or DataArray. It must keep the swept
+            dimensions, and treat each point on its own. `diverged_at` stays in the result.
+        lazy: Return Dask arrays, which compute on any Dask scheduler.
+        store: A path for a Zarr store, written block by block through Dask. The same call again
+            computes only what is missing.
+
+    >>> network = ff.Network([[0.8, 0.1], [-0.1, 0.9]], [0.2, 0.1], order=0.3)
+    >>> over = {"order_x1": [0.2, 0.4, 0.6], "bias_x2": [0.0, 0.1]}
+    >>> dict(ff.sweep(network, [0.5, 0.0], 35, over, keep=[-1]).center.sizes)
+    {'order_x1': 3, 'bias_x2': 2, 't': 1, 'state': 2}
+    """
+    start = read_initial(model, initial)
+    grid, has_spread = Grid(model, over), bool(start._shape.has_spread().any())
+    if "spread" in grid.names and not has_spread:
+        raise ValueError(
+            "over['spread'] multiplies the spreads of initial, which is crisp; pass a fuzzy one"
+        )
+    for name in simulate_options:
+        if name not in OPTIONS:
+            try:
+                one_of("an option of sweep", name, [*OPTIONS, "reduce", "lazy", "store"])
+            except ValueError as error:
+                raise TypeError(*error.args) from None
+    instance_of("reduce", reduce, Callable | None, "a function of a Dataset")  # type: ignore[operator]
+    team = Team.hire(
+        simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
+    )
+    is_fuzzy = has_spread or not grid.swept.issuperset(model._fuzzy_indices)
+    job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
+
+    if flag("lazy", lazy) and store is None:
+        return _with_dask("lazy", "lazy=True").lazy_result(job, _template(job, team))  # type: ignore[no-any-return]
+    with team:
+        if store is not None:
+            result, trouble = _with_dask("store", "store").stored_result(
+                job, as_path("store", store), team
+            )
+        elif reduce is None:
+            require_memory(
+                job.full_bytes,
+                "the result",
+                SMALLER_RESULT,
+            )
+            result, trouble = job.run({}, team)
+        else:
+            result, trouble = _in_blocks(job, team)
+    trouble.warn()
+    return result  # type: ignore[no-any-return]
+
+
+def _with_dask(module: str, argument: str) -> Any:
+    try:
+        return importlib.import_module(f".{module}", __package__)
+    except ImportError as error:
+        raise ImportError(
+            f"{argument} needs the dask extra, fuzzyfrac[dask]. In the project's folder, run: "
+            f'pip install ".[dask]" ({error})'
+        ) from error
+
+
+def _template(job: Job, team: Team) -> xr.Dataset:
+    """One point's result, to learn the layout."""
+    return job.run(job.grid.lattice(1), team.part(0.0))[0]
+
+
+def _in_blocks(job: Job, team: Team) -> tuple[xr.Dataset, Trouble]:
+    if job.blocks == 1:
+        return job.run({}, team)
+    template = _template(job, team)
+    size = sum(variable.nbytes for variable in template.data_vars.values()) * job.grid.count
+    require_memory(size, "the reduced result", SMALLER_RESULT)
+    result = job.whole(template, lambda _, shape, dtype: np.empty(shape, dtype))
+    outputs = {name: variable.values for name, variable in result.data_vars.items()}
+    troubles = [Trouble()] * job.blocks
+    # With blocks to spare, each thread takes whole ones, so that `reduce` runs in parallel too.
+    threads = team.workers if job.blocks >= 4 * team.workers else 1
+    crew = team.part(1 / job.blocks, team.workers // threads)
+
+    def work(number: int, thread: int) -> None:
+        arrays, troubles[number] = job.arrays(number, template, crew)
+        for name, values in arrays.items():
+            outputs[name][tuple(job.region(number).values())] = values
+
+    team.each(work, range(job.blocks), threads)
+    return result, sum(troubles, Trouble())
