@@ -1,0 +1,60 @@
+"""Fuzzy fractional-order difference systems, after Shiri et al. (IJOCTA 15(4), 2025)."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .analysis.nabla import nabla_difference, nabla_sum
+from .analysis.summaries import defuzzify, membership
+from .forecasting.backtest import backtest
+from .forecasting.forecaster import Forecaster
+from .fuzzy.number import FuzzyNumber, trapezoidal, triangular
+from .learning.derivatives import energy, energy_gradient, sensitivities
+from .learning.train import FitWarning, Training, train
+from .models.network import Network
+from .models.system import System
+from .saving.files import load, save
+from .simulation.simulate import simulate
+from .simulation.trouble import DivergenceWarning, ToleranceWarning
+from .sweeps.sweep import sweep
+from .version import __version__
+
+if TYPE_CHECKING:
+    from . import plot
+
+__all__ = [
+    "DivergenceWarning",
+    "FitWarning",
+    "Forecaster",
+    "FuzzyNumber",
+    "Network",
+    "System",
+    "ToleranceWarning",
+    "Training",
+    "__version__",
+    "backtest",
+    "defuzzify",
+    "energy",
+    "energy_gradient",
+    "load",
+    "membership",
+    "nabla_difference",
+    "nabla_sum",
+    "plot",
+    "save",
+    "sensitivities",
+    "simulate",
+    "sweep",
+    "train",
+    "trapezoidal",
+    "triangular",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":  # Matplotlib is slow to import, so it waits for the first plot.
+        return importlib.import_module(".plot", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Forecasts of real series, with the memory run over their observed past."""

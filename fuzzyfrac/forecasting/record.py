@@ -1,0 +1,221 @@
+"""A user's series, as pandas really loads it, turned into numbers on a regular grid."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..checks import Floats, brief, require_memory
+from .timeline import Timeline, find_timeline, require_dense
+
+MAX_COLUMNS = 100
+TIME_NAMES = ("date", "datetime", "time", "year")
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    values: Floats  # (time, state), NaN where missing.
+    states: tuple[str, ...]
+    timeline: Timeline
+    first: int = 0  # The position of the first row on the timeline.
+
+    def labels(self, rows: Any) -> Any:
+        return self.timeline.labels(self.first + np.asarray(rows))
+
+    def head(self, rows: int) -> Record:
+        return replace(self, values=self.values[:rows])
+
+    def refuse(self, name: str, is_bad: Any, reason: str) -> None:
+        if is_bad.any():
+            row, column = np.argwhere(is_bad)[0]
+            label = pd.Index(self.labels([row]))[0]
+            raise _cell_error(name, self.states[column], label, self.values[row, column], reason)
+
+
+def _cell_error(name: str, column: Any, row: Any, value: Any, reason: str) -> ValueError:
+    row = str(row).removesuffix(" 00:00:00")
+    return ValueError(f"{name} has {brief(value)} in column {column!r}, row {row}: {reason}")
+
+
+def read_record(name: str, series: Any, like: Record | None = None) -> Record:
+    """With `like`, the record takes that one's states and grid."""
+    frame, has_times = _with_time_index(name, _as_frame(name, series))
+    if like is not None:
+        frame = _matching_columns(name, frame, like.states)
+    if not 0 < frame.shape[1] <= MAX_COLUMNS or not len(frame):
+        raise ValueError(
+            f"{name} must have time along its rows, and 1 to {MAX_COLUMNS} columns of numbers; "
+            f"got shape {frame.shape}"
+        )
+    is_unnamed = list(frame.columns) == list(range(frame.shape[1]))
+    states = tuple(f"x{i + 1}" if is_unnamed else str(x) for i, x in enumerate(frame.columns))
+    if len(set(states)) < len(states):
+        raise ValueError(f"{name} has two columns with the same name: {brief(states)}")
+    numbers = np.column_stack([_numbers(name, x, frame.iloc[:, i]) for i, x in enumerate(states)])
+
+    if like is None:
+        timeline = find_timeline(name, frame.index)
+        positions = timeline.place(frame.index)[0]
+    else:
+        timeline, positions = like.timeline, _positions_like(name, frame.index, has_times, like)
+    require_memory(400.0 * (np.ptp(positions) + 1), name, "Use its recent part.")
+    values = np.full((np.ptp(positions) + 1, len(states)), np.nan)
+    values[positions - positions[0]] = numbers
+    for state, is_empty in zip(states, np.isnan(values).all(axis=0), strict=True):
+        if is_empty:
+            raise ValueError(f"{name} has no values in column {state!r}; drop it")
+    return Record(values, states, timeline, int(positions[0]))
+
+
+def _as_frame(name: str, series: Any) -> pd.DataFrame:
+    if isinstance(series, pd.DataFrame):
+        return series
+    if isinstance(series, xr.DataArray) and series.ndim in (1, 2):
+        is_time = [
+            dim in TIME_NAMES or dim == "t" or series[dim].dtype.kind == "M" for dim in series.dims
+        ]
+        series = series.transpose(series.dims[np.argmax(is_time)], ...).to_pandas()
+    try:
+        if isinstance(series, pd.Series | pd.DataFrame) or np.ndim(series) in (1, 2):
+            return pd.DataFrame(series)
+    except ValueError:
+        pass
+    raise TypeError(
+        f"{name} must be a pandas Series or DataFrame, a DataArray or an array, with time along "
+        f"the first of one or two axes; got {brief(series)}"
+    )
+
+
+def _with_time_index(name: str, frame: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+    """The frame in order of time, and whether it says what the times are."""
+    index, source = frame.index, "the index"
+    is_counter = index.dtype.kind in "iu" and index.name is None
+    for i, column in enumerate(frame.columns if is_counter and frame.shape[1] > 1 else ()):
+        if str(column).lower() in TIME_NAMES or _looks_like_dates(frame.iloc[:, i]):
+            index, source = pd.Index(frame.iloc[:, i]), f"column {column!r}"
+            frame, is_counter = frame.iloc[:, np.arange(frame.shape[1]) != i], False
+            break
+    times = _as_times(name, source, index)
+    if times.hasnans:
+        row = int(times.isna().argmax())
+        raise ValueError(
+            f"{name} has {brief(index[row])} in {source}, row {row}, which is not a date"
+        )
+    if times.has_duplicates:
+        rows = np.flatnonzero(times == times[times.duplicated()][0])
+        raise ValueError(
+            f"{name} has the duplicate date {index[rows[0]]} in {source}, rows {rows[0]} and "
+            f"{rows[1]}. Keep one of each, or average them with .groupby(level=0).mean()."
+        )
+    return frame.set_axis(times).sort_index(), not (is_counter and len(times) and times.min() == 0)
+
+
+def _looks_like_dates(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufc":
+        return False
+    first = column.dropna().iloc[:1].astype(str)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return bool(
+            pd.to_numeric(first, errors="coerce").isna().all()
+            and pd.to_datetime(first, errors="coerce").notna().any()
+        )
+
+
+def _as_times(name: str, source: str, index: Any) -> Any:
+    """Dates, or numbers."""
+    if isinstance(index, pd.MultiIndex) or index.dtype.kind in "bcm":
+        raise TypeError(
+            f"{name} needs dates or numbers in {source}; got {type(index).__name__} of "
+            f"{index.dtype}"
+        )
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex):
+        return index
+    numbers = pd.Index(
+        pd.to_numeric(index.astype(object) if index.dtype.kind == "O" else index, errors="coerce")
+    )
+    if numbers.notna().any() or not len(index):
+        values = numbers.to_numpy(float, na_value=np.nan)
+        values = np.where(np.isfinite(values), values, np.nan)
+        return pd.Index(values.astype(np.int64) if (values % 1 == 0).all() else values)
+    return _parse_dates(name, source, index.astype(str).str.strip())
+
+
+def _parse_dates(name: str, source: str, text: Any) -> Any:
+    def parse(**options: Any) -> Any:
+        return pd.DatetimeIndex(pd.to_datetime(text, errors="coerce", utc=True, **options))
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        dates = parse(format="ISO8601")
+        if dates.isna().all():
+            dates, day_first = parse(), parse(dayfirst=True)
+            if not (dates.hasnans or day_first.hasnans or dates.equals(day_first)):
+                row = int((dates != day_first).argmax())
+                raise ValueError(
+                    f"{name} has {text[row]!r} in {source}, row {row}, which reads as two dates. "
+                    "Convert it with pd.to_datetime(…, format=…)."
+                )
+            dates = min(dates, day_first, key=lambda x: x.isna().sum())
+    # Offsets such as +02:00 give instants. If the clock time never changes, the dates are meant.
+    clock = text.str.extract(r"^(.*:\d\d)\s*[+-]\d\d:?\d\d$", expand=False)
+    if clock.notna().all():
+        wall = pd.DatetimeIndex(pd.to_datetime(clock, errors="coerce"))
+        return wall if (wall - wall.normalize()).nunique() == 1 else dates
+    return dates.tz_localize(None)
+
+
+def _numbers(name: str, state: str, column: pd.Series) -> Floats:
+    if column.dtype.kind in "biuf":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        is_bad = np.isinf(numbers)
+    else:
+        text = column.astype(object).where(column.notna(), "").astype(str).str.strip()
+        is_number = pd.to_numeric(text, errors="coerce").notna().to_numpy()
+        # Python's own conversion is exact to the last digit, which pandas' fast one is not.
+        numbers = np.where(is_number, text.to_numpy(object), np.nan).astype(float)
+        is_bad = ~np.isfinite(numbers) & ~text.str.lower().isin(["", "nan"]).to_numpy()
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        reason = (
+            "it is not a finite number. Drop the column, or mark such cells as missing with "
+            'pd.to_numeric(…, errors="coerce").'
+        )
+        raise _cell_error(name, state, column.index[row], column.iloc[row], reason)
+    return np.asarray(numbers, dtype=float)
+
+
+def _matching_columns(name: str, frame: pd.DataFrame, states: tuple[str, ...]) -> pd.DataFrame:
+    names = [str(column) for column in frame.columns]
+    if set(names) >= set(states):
+        return frame.set_axis(names, axis=1)[list(states)]
+    if len(names) == len(states) and (
+        len(states) == 1 or list(frame.columns) == list(range(len(states)))
+    ):
+        return frame.set_axis(list(states), axis=1)
+    raise ValueError(
+        f"{name} must have the fitted columns {brief(list(states))}; got {brief(names)}"
+    )
+
+
+def _positions_like(name: str, index: Any, has_times: bool, like: Record) -> Any:
+    if not has_times:  # A bare array starts where the fitted record did.
+        return like.first + np.asarray(index)
+    if isinstance(index, pd.DatetimeIndex) == (like.timeline.kind == "number"):
+        raise ValueError(
+            f"{name} must be labelled like the fitted series, which starts at "
+            f"{like.labels([0])[0]}; got {index[0]}"
+        )
+    positions, is_off = like.timeline.place(index)
+    if is_off.any():
+        raise ValueError(
+            f"{name} has the row {index[is_off.argmax()]}, which is off the fitted series' time "
+            "grid"
+        )
+    require_dense(name, index, positions)
+    return positions

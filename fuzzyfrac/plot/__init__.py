@@ -1,0 +1,9 @@
+"""Plots of results. Each takes `ax=` and returns its Axes; none shows or saves."""
+
+from .bands import envelopes
+from .bifurcations import bifurcation
+from .fans import forecast
+from .histories import training
+from .sections import cuts, membership
+
+__all__ = ["bifurcation", "cuts", "envelopes", "forecast", "membership", "training"]

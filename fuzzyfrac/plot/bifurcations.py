@@ -1,0 +1,68 @@
+"""Where trajectories go, against a swept parameter."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..simulation.layout import check_result
+from .common import axes, by_states, color, name_lines, symbol
+
+RESOLUTION = 2000  # Heights closer than this fraction of the range share a dot.
+
+
+def bifurcation(sol: xr.Dataset, state: Any = None, *, ax: Axes | None = None) -> Axes:
+    """A dot for the centre at every kept step, against the one swept parameter.
+
+    Drop the transient in the sweep, with `keep=slice(-200, None)`. Runs that diverged are left
+    out, and samples are drawn together. The other arguments are those of `envelopes`.
+    """
+    check_result("sol", sol, ("center",))
+    swept = [
+        dim
+        for dim in sol["center"].dims
+        if dim not in ("sample", "t", "state") and sol.sizes[dim] > 1
+    ]
+    if len(swept) != 1:
+        raise ValueError(f"sol must be a sweep over one parameter; it varies along {swept}")
+    together = [dim for dim in ("sample", "t") if dim in sol["center"].dims]
+    parts = by_states(sol, state, (*swept, *together), "center")
+    ax, handles, x = axes(ax), [], sol[swept[0]].values
+    for number, part in enumerate(parts.values()):
+        center = part["center"]
+        if "diverged_at" in part and (part["diverged_at"] >= 0).any():
+            center = center.where(part["diverged_at"] < 0)
+        y = center.values.reshape(len(x), -1)
+        column, step = _distinct(y)
+        handles += ax.plot(
+            x[column],
+            y[column, step],
+            ".",
+            markersize=np.clip(600 / len(x), 0.7, 4),
+            markeredgewidth=0,
+            color=color(number),
+            rasterized=True,
+        )
+    name_lines(ax, handles, list(parts))
+    ax.margins(x=0)
+    ax.set(
+        xlabel=symbol(str(swept[0])),
+        ylabel=symbol(next(iter(parts)) if len(parts) == 1 else "x", "t"),
+    )
+    return ax
+
+
+def _distinct(y: Any) -> tuple[Any, Any]:
+    """Indices of the finite values, less those that would land on the same dot."""
+    finite = np.isfinite(y)
+    if y.size < 10**5 or not finite.any():
+        return np.nonzero(finite)  # type: ignore[return-value]
+    low, high = np.nanmin(y), np.nanmax(y)
+    heights = np.where(finite, (y - low) * (RESOLUTION / (high - low or 1)), RESOLUTION + 1).astype(
+        np.int16
+    )
+    order = np.argsort(heights, axis=1, kind="stable")
+    heights = np.take_along_axis(heights, order, axis=1)
+    column, rank = np.nonzero((np.diff(heights, axis=1, prepend=-1) > 0) & (heights <= RESOLUTION))
+    return column, order[column, rank]

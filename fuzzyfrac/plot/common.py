@@ -1,0 +1,75 @@
+"""What the plots share: axes, labels, colours, and the choice of states."""
+
+import re
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..checks import instance_of, one_of, whole_number
+
+MAX_STATES = 20
+LARGEST = 1e290  # Matplotlib's own arithmetic overflows not far past this.
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+
+def axes(ax: Axes | None) -> Axes:
+    instance_of("ax", ax, Axes | None, "one Matplotlib Axes")
+    if ax is None:
+        import matplotlib.pyplot as plt  # Only now: it picks a backend.
+
+        ax = plt.subplots(figsize=(6.4, 4.0), layout="constrained")[1]
+    return ax
+
+
+def color(number: int) -> str:
+    return COLORS[number % len(COLORS)]
+
+
+def plain(text: Any) -> str:
+    """A user's text, safe from being read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def symbol(state: str, argument: str = "") -> str:
+    """x1 as a mathematical symbol; any other name as it is."""
+    if match := re.fullmatch(r"([A-Za-z])([0-9]*)", state):
+        subscript = f"_{{{match[2]}}}" if match[2] else ""
+        return f"${match[1]}{subscript}{f'({argument})' if argument else ''}$"
+    return plain(state)
+
+
+def by_states(
+    sol: xr.Dataset, state: Any, dims: tuple[Any, ...], variable: str = "lower"
+) -> dict[str, xr.Dataset]:
+    """The part of a result for each chosen state, with exactly these dimensions."""
+    if "state" not in sol.dims:
+        sol = sol.expand_dims("state") if "state" in sol.coords else sol.expand_dims(state=["x"])
+    extra = [dim for dim in sol[variable].dims if dim not in (*dims, "state")]
+    if any(sol.sizes[dim] > 1 for dim in extra):
+        raise ValueError(
+            f"sol also has the dimensions {extra}. Pick one run: sol.isel({extra[0]}=0)"
+        )
+    missing = [dim for dim in dims if not sol.sizes.get(dim)]
+    if missing:
+        raise ValueError(f"sol has nothing along {missing[0]}, which this plot needs")
+    names = [str(name) for name in sol["state"].values]
+    wanted = names if state is None else state if isinstance(state, list | tuple) else [state]
+    if not 0 < len(wanted) <= MAX_STATES:
+        raise ValueError(f"state must pick 1 to {MAX_STATES} states; got {len(wanted)}")
+    numbers = [
+        whole_number("state", x, -len(names), len(names) - 1)
+        if isinstance(x, int | np.integer)
+        else names.index(one_of("state", x, names))
+        for x in wanted
+    ]
+    sol = sol.squeeze(extra)
+    return {names[i]: sol.isel(state=i).transpose(*dims, ...) for i in numbers}
+
+
+def name_lines(ax: Axes, handles: list[Any], states: list[str]) -> None:
+    """A legend, if there is more than one state to tell apart."""
+    if len(states) > 1:
+        ax.legend(handles, [symbol(state) for state in states], frameon=False)

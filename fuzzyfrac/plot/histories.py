@@ -1,0 +1,34 @@
+"""How a fit's energy fell."""
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..checks import brief
+from .common import axes, color, plain
+
+
+def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes:
+    """The energy over a fit, with the validation energy dashed.
+
+    `result` is what `train` returned, or its `history`. To compare fits, draw them on the same
+    `ax`, each with a `label`.
+    """
+    history = getattr(result, "history", result)
+    if not isinstance(history, xr.Dataset) or "energy" not in history:
+        raise TypeError(f"result must be what train returned; got {brief(result)}")
+    ax, (counter,) = axes(ax), history["energy"].dims
+    shade = color(sum(line.get_linestyle() == "-" for line in ax.lines))
+    for name, kind, dashes in (
+        ("energy", "training", "-"),
+        ("validation_energy", "validation", "--"),
+    ):
+        if name in history:
+            text = f"{plain(label)}, {kind}" if label else kind
+            ax.plot(history[counter], history[name], dashes, color=shade, label=text)
+    ax.set(
+        xlabel=counter,
+        ylabel="energy $E$",
+        yscale="log" if history["energy"].max() > 0 else "linear",
+    )
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,1 @@
+"""Models and forecasters as JSON. Loading builds them from plain data, and runs no code."""

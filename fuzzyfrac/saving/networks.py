@@ -1,0 +1,141 @@
+"""Networks, with their activations and fuzzy parameters, as plain data."""
+
+from typing import Any
+
+import numpy as np
+
+from ..checks import brief, real_array, whole_number
+from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
+from ..fuzzy.shapes import Applied, Difference, Gathered, Shape, Trapezoid
+from ..models.activation import CUSTOM, NAMED, Activation
+from ..models.network import Network
+from ..operations import OPERATIONS
+
+
+def encode_network(network: Network) -> dict[str, Any]:
+    return {
+        "states": network.states,
+        "operator": network.operator,
+        "dt": network.dt,
+        "activation": [encode_activation(activation) for activation in network._activations],
+        "order": network.order.tolist(),
+        "weights": _encode_numbers(network.weights),
+        "bias": _encode_numbers(network.bias),
+    }
+
+
+def decode_network(data: dict[str, Any]) -> Network:
+    weights, bias = _decode_numbers(data["weights"]), _decode_numbers(data["bias"])
+    # The constructor would broadcast a single number, or make up names, and so hide the damage.
+    shapes = [np.shape(x) for x in (data["states"], data["order"], bias)]
+    if len(shapes[0]) != 1 or len(set(shapes)) > 1:
+        raise ValueError(f"states, order and bias must be lists of one length; got shapes {shapes}")
+    activations = [decode_activation(activation) for activation in data["activation"]]
+    return Network(
+        weights,
+        bias,
+        data["order"],
+        activations,
+        states=data["states"],
+        operator=data["operator"],
+        dt=data["dt"],
+    )
+
+
+def encode_activation(activation: Activation) -> Any:
+    """A name, or the steps. A constant goes as {"value": text}, since JSON has no infinity."""
+    if activation.name in NAMED:
+        return activation.name
+    return [
+        [{"value": repr(x)} if isinstance(x, float) else x for x in step]
+        for step in activation.steps
+    ]
+
+
+def decode_activation(data: Any) -> Activation:
+    if isinstance(data, str):
+        return NAMED[data]
+    steps = []
+    for done, (name, *operands) in enumerate(data):
+        if len(operands) != OPERATIONS[name].arity or all(isinstance(x, dict) for x in operands):
+            raise ValueError(f"the activation's {name} has the wrong operands: {brief(operands)}")
+        steps.append(
+            (
+                name,
+                *(
+                    _constant(x["value"])
+                    if isinstance(x, dict)
+                    else whole_number("an operand", x, 0, done)
+                    for x in operands
+                ),
+            )
+        )
+    if not steps:
+        raise ValueError("the activation has no steps")
+    return Activation(CUSTOM, tuple(steps))
+
+
+def _constant(text: str) -> float:
+    return float(real_array("a constant", float(text), allow_inf=True))
+
+
+def _encode_numbers(value: Any) -> Any:
+    """Nested lists, or for fuzzy numbers the expression that made them, operands first."""
+    if not isinstance(value, FuzzyNumber):
+        return value.tolist()
+    nodes = value._shape.ancestry()
+    number_of = {node: i for i, node in enumerate(nodes)}
+    return {"fuzzy": [_encode_shape(node, [number_of[x] for x in node.operands]) for node in nodes]}
+
+
+def _encode_shape(shape: Shape, operands: list[int]) -> dict[str, Any]:
+    match shape:
+        case Trapezoid():
+            arrays = {"center": shape.center, "flank": shape.flank, "core": shape.core}
+            return {"kind": "trapezoid", **{name: array.tolist() for name, array in arrays.items()}}
+        case Applied():
+            return {"kind": shape.name, "operands": operands}
+        case Gathered():
+            return {"kind": "gather", "operands": operands, "positions": shape.positions.tolist()}
+        case Difference():
+            return {"kind": "h_difference", "operands": operands}
+    raise ValueError(
+        "obj has a FuzzyNumber whose spreads are Python functions, which a saved file cannot hold. "
+        "Use triangular or trapezoidal numbers, or arithmetic on them."
+    )
+
+
+def _decode_numbers(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return real_array("weights or bias", data)
+    nodes: list[Shape] = []
+    for item in data["fuzzy"]:
+        nodes.append(_decode_shape(item, nodes))
+    return FuzzyNumber._of(nodes[-1])
+
+
+def _decode_shape(data: dict[str, Any], earlier: list[Shape]) -> Shape:
+    kind = data["kind"]
+    if kind == "trapezoid":
+        center, flank, core = (real_array(name, data[name]) for name in ("center", "flank", "core"))
+        if (
+            not flank.shape == core.shape == (2, *center.shape)
+            or (flank < 0).any()
+            or (core < 0).any()
+        ):
+            raise ValueError("a trapezoid's flank and core must be two spreads for each centre")
+        return Trapezoid(center, flank, core)
+    operands = [
+        earlier[whole_number("an operand", i, 0, len(earlier) - 1)] for i in data["operands"]
+    ]
+    if kind == "gather":
+        positions = np.array(data["positions"])
+        if positions.dtype.kind != "i" or (positions < 0).any():
+            raise ValueError(f"positions must be indices; got {brief(data['positions'])}")
+        return Gathered(operands, positions)
+    if kind == "h_difference":
+        minuend, subtrahend = operands
+        return Difference(minuend, subtrahend, CHECKED_LEVELS)
+    if len(operands) != OPERATIONS[kind].arity:
+        raise ValueError(f"{kind} cannot take {len(operands)} operands")
+    return Applied(kind, *operands)
