@@ -1,0 +1,111 @@
+"""What holds for every kind of model. Each case is the same network, built another way."""
+
+import pickle
+
+import numpy as np
+import pytest
+import xarray as xr
+from reference import BOX, STABLE, assert_close, complex_step, literal_cut, network_run
+
+import fuzzyfrac as ff
+
+SETTINGS = {"order": STABLE.order, "states": STABLE.states, "operator": STABLE.operator}
+
+
+def by_scalars(t, x, p):
+    return [np.tanh(p[f"w{i}0"] * x[0] + p[f"w{i}1"] * x[1] + p[f"b{i}"]) for i in range(2)]
+
+
+MODELS = {
+    "network": STABLE,
+    "custom activation": ff.Network(
+        STABLE.weights, STABLE.bias, STABLE.order, lambda z: 1 - 2 / (np.exp(2 * z) + 1)
+    ),
+    "system of arrays": ff.System(
+        lambda t, x, p: np.tanh(p["W"] @ x + p["b"]),
+        params={"W": STABLE.weights, "b": STABLE.bias},
+        **SETTINGS,
+    ),
+    "system of scalars": ff.System(
+        by_scalars,
+        params=dict(
+            zip(
+                ["w00", "w01", "w10", "w11", "b0", "b1"],
+                [*STABLE.weights.flat, *STABLE.bias],
+                strict=True,
+            )
+        ),
+        **SETTINGS,
+    ),
+}
+THETA = np.array(list(STABLE.parameters.values()))
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    return MODELS[request.param]
+
+
+def test_simulate(model):
+    sol = ff.simulate(model, BOX, 20, method="hukuhara").sel(r=0.5)
+    assert_close(np.stack([sol.lower, sol.upper], axis=1), literal_cut(STABLE, *BOX.cut(0.5), 20))
+
+
+def test_parameters_and_replace(model):
+    name = list(model.parameters)[3]
+    changed = model.replace(order_x1=0.1, order=0.9, **{name: 2})
+    assert list(changed.parameters.values()) == [0.1, 0.9, 0.3, 2, 0.5, -0.2, 0.1, -0.05]
+    assert list(model.parameters.values()) == THETA.tolist()
+    with pytest.raises(ValueError, match="Did you mean 'order_x1'"):
+        model.replace(order_x11=0.1)
+    with pytest.raises(ValueError, match=r"order_x1 must lie in \[0, 1\]"):
+        model.replace(order_x1=1.1)
+
+
+def test_immutable_picklable_and_readable(model):
+    with pytest.raises(AttributeError):
+        model.dt = 2
+    with pytest.raises(TypeError):
+        model.parameters["order_x1"] = 0.2
+    with pytest.raises(ValueError, match="read-only"):
+        model.order[0] = 0.2
+    fuzzy = model.replace(**{list(model.parameters)[2]: ff.triangular(0.2, 0.3, 0.4)})
+    runs = [
+        ff.simulate(m, BOX, 5, method="hukuhara")
+        for m in (fuzzy, pickle.loads(pickle.dumps(fuzzy)))
+    ]
+    xr.testing.assert_identical(*runs)
+    assert "order=[0.6 , 0.35]" in repr(fuzzy)
+
+
+@pytest.mark.parametrize("method", ["hukuhara", "zadeh"])
+def test_sweep(model, method):
+    name, fuzzy = (
+        list(model.parameters)[3],
+        {list(model.parameters)[-1]: ff.triangular(-0.1, 0, 0.05)},
+    )
+    swept = ff.sweep(
+        model.replace(**fuzzy), BOX, 9, {name: [-0.5, 0.2], "order_x2": [0.1, 1]}, method=method
+    )
+    alone = ff.simulate(model.replace(order_x2=0.1, **{name: 0.2}, **fuzzy), BOX, 9, method=method)
+    xr.testing.assert_allclose(
+        swept.sel({name: 0.2, "order_x2": 0.1}, drop=True), alone, rtol=0, atol=1e-12
+    )
+
+
+def test_derivatives(model):
+    exact = complex_step(
+        lambda theta: network_run(STABLE, theta, BOX.center[:, None], 6)[..., 0], THETA
+    )
+    assert_close(ff.sensitivities(model, BOX, 6), exact)
+    residual = ff.simulate(model, BOX.center, 6).center.values[-1] - 1
+    assert_close(
+        ff.energy_gradient(model, [BOX.center], [[1, 1]], steps=6), 2 * residual @ exact[-1]
+    )
+
+
+def test_train(model):
+    inputs = np.random.default_rng(0).uniform(-1, 1, (100, 2))
+    start = model.replace(**dict(zip(model.parameters, 0.6 * THETA, strict=True)))
+    result = ff.train(start, inputs, ff.simulate(model, inputs, 2).center[:, -1])
+    np.testing.assert_allclose(list(result.model.parameters.values()), THETA, atol=1e-8)

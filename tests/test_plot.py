@@ -1,0 +1,98 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from reference import BOX, STABLE
+
+import fuzzyfrac as ff
+
+SOL = ff.simulate(STABLE, BOX, 20)
+
+
+def rendered(ax):
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
+    return ax
+
+
+@pytest.mark.parametrize("style", ["bands", "lines"])
+def test_envelopes_draw_every_cut_with_a_colour_bar(style):
+    ax = rendered(ff.plot.envelopes(SOL, "x2", style=style))
+    heights = np.concatenate([path.vertices[:, 1] for path in ax.collections[0].get_paths()])
+    assert set(heights) == {*SOL.lower[:, 1].values.flat, *SOL.upper[:, 1].values.flat}
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("$t$", "$x_{2}(t)$")
+    assert "$r$" in ax.figure.axes[1].get_ylabel()
+
+
+@pytest.mark.parametrize("style", ["bands", "lines"])
+def test_a_long_run_is_thinned_but_keeps_its_spikes(style):
+    sol = ff.simulate(STABLE, BOX, 100_000, levels=3)
+    sol.upper[54_321, 0, 0] = 9999
+    paths = ff.plot.envelopes(sol, 0, style=style).collections[0].get_paths()
+    assert max(len(path.vertices) for path in paths) < 5000
+    assert max(path.vertices[:, 1].max() for path in paths) == 9999
+
+
+def test_cuts_and_membership_show_one_time():
+    _, (left, right) = plt.subplots(1, 2)
+    assert ff.plot.cuts(SOL, "x1", t=3, ax=left) is left
+    np.testing.assert_array_equal(left.lines[0].get_xydata(), np.c_[SOL.r, SOL.lower[3, 0]])
+    x, r = ff.plot.membership(ff.triangular(0, 1, 3), ax=right).lines[0].get_data()
+    np.testing.assert_allclose(r, np.minimum(x, (3 - x) / 2), atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "plot", [ff.plot.envelopes, ff.plot.cuts, ff.plot.membership, ff.plot.forecast]
+)
+@pytest.mark.parametrize("state", [None, 0])
+def test_users_text_stays_text(plot, state):
+    values = np.random.default_rng(0).normal(size=(80, 2))
+    frame = pd.DataFrame(values, pd.date_range("2020", periods=80), [r"$\oops$", "_a$"])
+    ax = rendered(plot(ff.Forecaster().fit(frame).predict(3), state))
+    assert any(r"\$\oops\$" in text.get_text() for text in ax.figure.findobj(plt.Text))
+
+
+@pytest.mark.filterwarnings("ignore::fuzzyfrac.DivergenceWarning")
+@pytest.mark.parametrize("plot", [ff.plot.envelopes, ff.plot.cuts, ff.plot.membership])
+def test_awkward_results_still_draw(plot):
+    logistic = ff.System(lambda t, x, p: 1.5 * x * (1 - x), 0.8, states="x", operator="caputo")
+    for sol in (
+        ff.simulate(logistic, ff.triangular(0.2, 0.3, 0.4), 40, method="hukuhara"),
+        ff.simulate(ff.Network(10, 0, 0, "identity"), ff.triangular(-1, 1, 1.7), 400),
+        ff.simulate(STABLE, [0, 0], 0),
+        SOL.sel(state="x1"),
+    ):
+        assert np.isfinite(rendered(plot(sol)).get_ylim()).all()
+
+
+def test_a_bifurcation_diagram_has_the_orbits_and_leaves_out_diverged_runs():
+    logistic = ff.System(
+        lambda t, x, p: p["mu"] * x * (1 - x), 1, states="x", operator="caputo", params={"mu": 1}
+    )
+    with pytest.warns(ff.DivergenceWarning):
+        swept = ff.sweep(logistic, 0.3, 60_000, {"mu": [1.5, 2.2, 9]}, keep=slice(1000, None))
+    assert rendered(ff.plot.bifurcation(swept)).lines[0].get_xdata().tolist() == [1.5, 2.2, 2.2]
+
+
+def test_training_curves():
+    inputs = np.random.default_rng(0).normal(size=(30, 2))
+    result = ff.train(STABLE, inputs, 0.5 * inputs, validation=(inputs, 0.4 * inputs))
+    lines = rendered(ff.plot.training(result, label="$")).lines
+    np.testing.assert_array_equal(
+        [line.get_ydata() for line in lines], result.history.to_dataarray()
+    )
+
+
+def test_bad_arguments_open_no_figure():
+    for call, message in (
+        (lambda: ff.plot.envelopes(SOL, "x3"), "state cannot be 'x3'"),
+        (lambda: ff.plot.envelopes(SOL, style="line"), "Did you mean 'lines'"),
+        (lambda: ff.plot.envelopes(SOL.expand_dims(sample=2)), r"isel\(sample=0\)"),
+        (lambda: ff.plot.cuts(SOL, t=21), "t must be a time in sol"),
+        (lambda: ff.plot.bifurcation(SOL), "sweep over one parameter"),
+        (lambda: ff.plot.forecast(SOL), "Forecaster.predict"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+    assert not plt.get_fignums()

@@ -1,0 +1,112 @@
+import copy
+import json
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from reference import BOX, STABLE, random_network
+
+import fuzzyfrac as ff
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ORNATE = ff.Network(
+    np.tanh(STABLE.weights * ff.trapezoidal(0.8, 0.9, 1, 1.3)),
+    [ff.triangular(-1, 0, 2).h_difference(ff.triangular(-0.5, 0, 1)), 0.1],
+    [1 / 3, 1],
+    ["softplus", lambda z: np.clip(z, -0.1, np.inf)],
+    states=["$ α", "b"],
+    operator="caputo",
+    dt=0.1,
+)
+
+
+def fitted_forecaster():
+    t = np.arange(60)
+    frame = pd.DataFrame(
+        {"a": 3 + np.sin(t * t), "b": 2 + np.cos(t**1.5)}, pd.bdate_range("2020-01-01", periods=60)
+    )
+    return ff.Forecaster(lags=1, season=5, log=True).fit(frame.drop(frame.index[7]))
+
+
+def use(obj):
+    if isinstance(obj, ff.Forecaster):
+        return obj.predict(2, levels=3)
+    return ff.simulate(obj, BOX, 3, levels=3)
+
+
+@pytest.mark.parametrize("make", [lambda: random_network(0), lambda: ORNATE, fitted_forecaster])
+def test_a_round_trip_is_exact(make, tmp_path):
+    original = make()
+    ff.save(original, tmp_path / "saved.json")
+    loaded = ff.load(str(tmp_path / "saved.json"))
+    xr.testing.assert_identical(use(loaded), use(original))
+    assert repr(loaded) == repr(original)
+
+
+def test_files_of_format_1_open():
+    xr.testing.assert_allclose(use(ff.load(FIXTURES / "network_v1.json")), use(ORNATE), rtol=1e-13)
+    xr.testing.assert_allclose(
+        use(ff.load(FIXTURES / "forecaster_v1.json")), use(fitted_forecaster()), rtol=1e-6
+    )
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "saved.json"
+    ff.save(STABLE, path)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="Python functions"):
+        ff.save(STABLE.replace(bias=ff.FuzzyNumber(0, lambda r: 1 - r, lambda r: 0)), path)
+    monkeypatch.setattr(os, "fsync", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ff.save(ORNATE, path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "Expecting value"),
+        ("[1]", "not written by ff.save"),
+        ("[" * 10**5, "recursion"),
+        ('{"format": "fuzzyfrac", "format_version": 2}', "Upgrade"),
+    ],
+    ids=range(4),
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "other.json").write_text(text)
+    with pytest.raises(ValueError, match=rf"other\.json.*{message}"):
+        ff.load(tmp_path / "other.json")
+
+
+def places(node, path=()):
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(min(len(node), 3)):
+            yield (*path, key)
+            yield from places(node[key], (*path, key))
+
+
+@pytest.mark.parametrize("name", ["network_v1.json", "forecaster_v1.json"])
+def test_a_damaged_file_is_refused_or_loads_as_a_working_object(name, tmp_path):
+    document, path, refused = json.loads((FIXTURES / name).read_text()), tmp_path / name, 0
+    for *parents, key in places(document):
+        for damage in (..., None, "os.system", -1, 1.5, 10**30, [], {}, [[1]], float("nan")):
+            part = damaged = copy.deepcopy(document)
+            for parent in parents:
+                part = part[parent]
+            part[key] = damage
+            if damage is ...:
+                del part[key]
+            path.write_text(json.dumps(damaged))
+            try:
+                loaded = ff.load(path)
+            except ValueError:
+                refused += 1
+                continue
+            with warnings.catch_warnings(action="ignore"):
+                sol = use(loaded)
+            assert sol.diverged_at >= 0 or (sol.lower <= sol.upper).all(), (parents, key, damage)
+    assert refused > 500
