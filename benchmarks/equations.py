@@ -1,0 +1,73 @@
+"""Users' own equations: against `Network`, and against NumPy with FFT memory."""
+
+from collections.abc import Callable
+from functools import partial
+
+import baselines
+import numpy as np
+import scipy.fft
+from harness import agree, race, random_network, random_start
+
+import fuzzyfrac as ff
+
+LOGISTIC = ff.System(
+    lambda t, x, p: p["mu"] * x * (1 - x), 0.8, states=["x"], operator="caputo", params={"mu": 1.5}
+)
+
+
+def numpy_caputo(
+    rhs: Callable, order: float, start: np.ndarray, steps: int, block: int = 64
+) -> np.ndarray:
+    """A Caputo map, vectorised over starts, with the same splitting as `baselines.numpy_fft`."""
+    c = np.r_[0, baselines.memory_weights([order], 2 * (steps + block))[0]]
+    near, spectra = c[block:0:-1].copy(), {}
+    y = np.zeros((steps + 1, len(start)))  # x - x(0), to which the paper's recurrence applies.
+    for t in range(1, steps + 1):
+        done, offset = divmod(t, block)
+        if offset == 0:
+            size = block * (done & -done)
+            if size not in spectra:
+                spectra[size] = scipy.fft.rfft(c[: 2 * size])[:, None]
+            past = scipy.fft.rfft(y[t - size : t], 2 * size, axis=0, workers=-1)
+            tail = scipy.fft.irfft(past * spectra[size], axis=0, workers=-1)
+            reach = min(size, steps + 1 - t)
+            y[t : t + reach] += tail[size : size + reach]
+        y[t] += near[block - offset :] @ y[t - offset : t] + rhs(start + y[t - 1])
+    return start + y
+
+
+def as_system(steps: int) -> None:
+    weights, bias, order = random_network(2)
+
+    def rhs(t: float, x: np.ndarray, p: dict) -> np.ndarray:
+        return np.tanh(p["W"] @ x + p["b"])
+
+    system = ff.System(
+        rhs,
+        order,
+        states=["x1", "x2"],
+        operator="riemann-liouville",
+        params={"W": weights, "b": bias},
+    )
+    ours, network = (
+        partial(ff.simulate, model, random_start(2), steps, method="hukuhara")
+        for model in (system, ff.Network(weights, bias, order))
+    )
+    agree(ours().upper, network().upper)
+    race(f"the network as a System, 2 × {steps:,}", ours, {"Network": network}, "0.67×")
+
+
+def logistic(work: str, mu: np.ndarray, steps: int, target: str) -> None:
+    theirs = partial(numpy_caputo, lambda x: mu * x * (1 - x), 0.8, np.full(len(mu), 0.3), steps)
+    ours = partial(ff.sweep, LOGISTIC, 0.3, steps, {"mu": mu}, progress=False)
+    if len(mu) == 1:
+        ours = partial(ff.simulate, LOGISTIC.replace(mu=mu[0]), 0.3, steps, progress=False)
+    regular = mu < 2.1  # Chaos makes any two solvers part.
+    agree(ours().center.values.reshape(len(mu), -1)[regular], theirs().T[regular])
+    race(work, ours, {"NumPy with FFT": theirs}, target)
+
+
+def main() -> None:
+    as_system(1000)
+    logistic("bifurcation diagram, 2,000 × 5,000", np.linspace(1.5, 2.6, 2000), 5000, "10×")
+    logistic("one crisp run of 1,000,000 steps", np.array([1.5]), 10**6, "30×")

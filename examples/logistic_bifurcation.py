@@ -1,0 +1,20 @@
+"""The fractional logistic map of Wu and Baleanu. Writes logistic_bifurcation.png."""
+
+import numpy as np
+
+import fuzzyfrac as ff
+
+logistic = ff.System(
+    lambda t, x, p: p["mu"] * x * (1 - x),
+    order=0.8,
+    states=["x"],
+    operator="caputo",
+    params={"mu": 2.0},
+)
+swept = ff.sweep(logistic, 0.3, 5000, {"mu": np.linspace(1.5, 2.7, 2000)}, keep=slice(-300, None))
+
+ax = ff.plot.bifurcation(swept)
+ax.axvline(2**0.8, color="0.5", linestyle=":", label=r"period doubling at $\mu = 2^\alpha$")
+ax.set_xlabel(r"$\mu$")
+ax.legend(frameon=False)
+ax.figure.savefig("logistic_bifurcation.png", dpi=130)
