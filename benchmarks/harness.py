@@ -36,11 +36,12 @@ def race(
     """Print one table row: our time against the fastest rival's."""
     own, *others = best_seconds(ours, *rivals.values())
     theirs, name = min(zip(others, rivals, strict=True))
-    print(
-        f"| {work} | {duration(own)} | {name} | {duration(theirs)} | {theirs / own:.3g}× | "
-        f"{target} |",
-        flush=True,
-    )
+    print_row(work, own, name, theirs, target)
+
+
+def print_row(work: str, own: float, rival: str, theirs: float, target: str) -> None:
+    cells = (work, duration(own), rival, duration(theirs), f"{theirs / own:.3g}×", target)
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def agree(ours: Any, theirs: Any, tolerance: float = 1e-9) -> None:

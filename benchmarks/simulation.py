@@ -10,7 +10,7 @@ from typing import Any
 
 import baselines
 import numpy as np
-from harness import LEVELS, agree, race, random_network, random_start
+from harness import agree, race, random_network, random_start
 
 import fuzzyfrac as ff
 
@@ -20,29 +20,31 @@ SIZES = {
     (2, 100_000): "30×, aim 65×",
     (256, 200): "4×, aim 8×",
 }
+OTHER_SIZES = [(1, 350, 1001), (3, 10_000, 11), (17, 2000, 2), (1000, 100, 101), (1000, 100, 2)]
 SCRIPT = """
 import fuzzyfrac as ff
 ff.simulate(ff.Network([[0.8, 0.1], [-0.1, 0.9]], 0.1, 0.3), ff.triangular(0, [0.5, 0.2], 1), 35)
 """
 
 
-def warm(states: int, steps: int, target: str) -> None:
+def warm(states: int, steps: int, target: str = "", levels: int = 101) -> None:
+    r = np.linspace(0, 1, levels)
     parameters, start = random_network(states), random_start(states)
-    arguments = (*parameters, *start.cut(LEVELS))
+    arguments = (*parameters, *start.cut(r))
     solvers = {"numpy_fft": partial(baselines.numpy_fft, *arguments, steps)}
     if steps <= 1000:  # These two are quadratic in the steps.
         solvers["numpy_direct"] = partial(baselines.numpy_direct, *arguments, steps)
         solvers["jax_scan"] = partial(baselines.jax_scan(steps), *arguments)
     rivals = {
-        name: lambda solve=solve: baselines.as_dataset(solve(), LEVELS)
+        name: lambda solve=solve: baselines.as_dataset(solve(), r)
         for name, solve in solvers.items()
     }
-    ours = partial(ff.simulate, ff.Network(*parameters), start, steps, progress=False)
+    ours = partial(ff.simulate, ff.Network(*parameters), start, steps, levels=r, progress=False)
     for rival in rivals.values():
         theirs, own = rival(), ours()
         for end in ("lower", "upper"):  # The baselines' level r = 1 drifts on long runs.
             agree(own[end][..., :-1], theirs[end].transpose("t", ...)[..., :-1])
-    race(f"simulate, {states} × {steps:,}", ours, rivals, target)
+    race(f"simulate, {states:,} × {steps:,}, {levels:,} levels", ours, rivals, target)
 
 
 def brainpy(steps: int = 1000) -> None:
@@ -92,6 +94,8 @@ def start_up() -> None:
 def main() -> None:
     for size, target in SIZES.items():
         warm(*size, target)
+    for states, steps, levels in OTHER_SIZES:
+        warm(states, steps, levels=levels)
     if importlib.util.find_spec("brainpy"):
         brainpy()
     start_up()

@@ -7,7 +7,7 @@ import baselines
 import jax
 import numpy as np
 import xarray as xr
-from harness import LEVELS, agree, best_seconds, duration, race, random_network, random_start
+from harness import LEVELS, agree, best_seconds, print_row, race, random_network, random_start
 
 import fuzzyfrac as ff
 
@@ -45,7 +45,4 @@ def main() -> None:
         "1.7×",
     )
     few, many = best_seconds(*(sweep_of(points, reduce=width)[1] for points in (10**4, 10**6)))
-    print(
-        f"| sweep with `reduce`, 1,000,000 points | {duration(many)} | 100 × 10,000 points | "
-        f"{duration(100 * few)} | {100 * few / many:.3g}× | 1× |"
-    )
+    print_row("sweep with `reduce`, 1,000,000 points", many, "100 × 10,000 points", 100 * few, "1×")

@@ -45,7 +45,13 @@ def adam(samples: int = 3200, epochs: int = 100) -> None:
     def ours() -> ff.Training:
         with warnings.catch_warnings(action="ignore", category=ff.FitWarning):
             return ff.train(
-                network, inputs, targets, optimizer="adam", epochs=epochs, learning_rate=1e-3
+                network,
+                inputs,
+                targets,
+                optimizer="adam",
+                epochs=epochs,
+                progress=False,
+                learning_rate=1e-3,
             )
 
     def theirs() -> tuple:

@@ -26,9 +26,9 @@ def brief(value: Any) -> str:
 
 
 def real_array(
-    name: str, value: Any, *, allow_nan: bool = False, allow_inf: bool = False
+    name: str, value: Any, *, allow_nan: bool = False, allow_inf: bool = False, copy: bool = True
 ) -> Floats:
-    """A fresh C-ordered float64 array."""
+    """A C-ordered float64 array: a fresh one, unless `copy` is false."""
     try:
         array = np.asarray(value)
         if array.dtype == object and not any(isinstance(x, str | bytes | None) for x in array.flat):
@@ -38,9 +38,9 @@ def real_array(
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be real numbers in a regular array; got {brief(value)}")
     require_memory(8 * array.size, name, "Pass a smaller array.")
-    array = np.array(array, dtype=float, order="C")
+    array = np.array(array, dtype=float, order="C", copy=copy or None)
     if isinstance(value, np.ma.MaskedArray):
-        array[np.ma.getmaskarray(value)] = np.nan
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
     if not np.isfinite(array).all():
         bad = (np.isnan(array) & (not allow_nan)) | (np.isinf(array) & (not allow_inf))
         if bad.any():

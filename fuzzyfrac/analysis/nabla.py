@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..checks import OPERATORS, Floats, by_state, one_of, positive_number, real_array, unit_interval
 from ..engine.nesting import restore_nesting
-from ..engine.sums import fractional_sum
+from ..engine.sums import sum_in_place
 from ..simulation.layout import check_result
 from ..threads import Team
 
@@ -41,19 +41,24 @@ def nabla_sum(u: Any, order: Any, *, operator: str = "riemann-liouville", dt: fl
 
 
 def _sum(u: Floats, order: Floats, caputo: bool, dt: float) -> Floats:
-    drives = u * dt**order
-    drives[0] = 0.0 if caputo else u[0]
-    x: Floats = fractional_sum(drives, order)
-    return x + u[0] if caputo else x
+    x = np.multiply(u, dt**order, order="C")
+    x[0] = 0.0 if caputo else u[0]
+    sum_in_place(x, order)
+    if caputo:
+        x += u[0]
+    return x
 
 
 def difference(x: Floats, order: Floats, caputo: bool = False, dt: float = 1.0) -> Floats:
     """∇^α is the plain difference, followed by the sum of order 1 - α."""
-    base = x[:1] if caputo else np.zeros_like(x[:1])
-    u: Floats = fractional_sum(np.diff(x, axis=0, prepend=base), 1 - order)
+    u, base = np.empty(x.shape), x[0] if caputo else 0.0
+    u[0] = x[0] - base
+    np.subtract(x[1:], x[:-1], out=u[1:])
+    sum_in_place(u, 1 - order)
     if (order == 0).any():  # Exactly, not as the sum of differences.
-        u = np.where(order == 0, x - base, u)
-    u /= dt**order
+        np.subtract(x, base, out=u, where=order == 0)
+    if dt != 1:
+        u /= dt**order
     u[0] = x[0]
     return u
 
@@ -79,7 +84,7 @@ def _along_time(
 
 
 def _on_array(rule: Callable[..., Floats], name: str, series: Any, order: Any) -> Floats:
-    values, orders = real_array(name, series), unit_interval("order", order)
+    values, orders = real_array(name, series, copy=False), unit_interval("order", order)
     if not values.ndim or not len(values):
         raise ValueError(
             f"{name} must be a series with at least one entry; got shape {values.shape}"
@@ -105,10 +110,10 @@ def _on_labelled(
         spacing = np.diff(series["t"].values)
         if not ((spacing > 0).all() and np.allclose(spacing, spacing[:1], rtol=1e-6, atol=0)):
             raise ValueError(f"{name} has gaps in t; the memory needs every step, in order")
-    if "state" in series.indexes:
-        order = by_state("order", order, list(series.indexes["state"]))
     arranged = series.transpose("t", ..., "state", missing_dims="ignore")
-    return arranged.copy(data=_on_array(rule, name, arranged, order)).transpose(*series.dims)
+    return arranged.copy(data=_on_array(rule, name, arranged, _orders(order, series))).transpose(
+        *series.dims
+    )
 
 
 def _on_result(
@@ -125,34 +130,40 @@ def _on_result(
             f"{name} has gaps in t, or another time step: t must be 0, dt, 2·dt, … with dt={dt:g}. "
             "Simulate without `keep`, and pass the model's dt."
         )
-    # No weight of the sum is negative, so d, f and g go through it apart. So too for its inverse.
-    center = result["center"]
-    d, f, g = (
-        _on_labelled(rule, name, x, order)
-        for x in (center, center - result["lower"], result["upper"] - center)
-    )
-    size = abs(result["lower"]).max("r") + abs(result["upper"]).max("r")
-    size = size.copy(data=np.maximum.accumulate(size.values, size.get_axis_num("t")))
-    slack = ROUNDING * max(1, 1 / dt) * size
+    # No weight of the sum is negative, so each end goes through it alone. So too for its inverse.
+    dims = result["lower"].transpose("t", ..., "state", "r", missing_dims="ignore").dims
+    orders = _orders(order, result)
+    before = {end: result[end].transpose(*dims).values for end in ("lower", "upper")}
+    lower, upper = (_on_array(rule, name, ends, orders[..., None]) for ends in before.values())
+    center = _on_array(rule, name, result["center"].transpose(*dims[:-1]), orders)
 
-    narrow_f, narrow_g = f.isel(r=-1, drop=True), g.isel(r=-1, drop=True)
-    # A flat core need not hold the centres' difference. Without the level 1, it has to.
-    inverted: Any = narrow_f + narrow_g if result["r"][-1] == 1 else np.minimum(narrow_f, narrow_g)
-    wrong = (inverted < -slack) | ((f.diff("r") > slack) | (g.diff("r") > slack)).any("r")
-    if wrong.any():
-        first = t[wrong.any([dim for dim in wrong.dims if dim != "t"]).values][0]
-        raise ValueError(
-            f"the H-difference of {name} does not exist at t={first:g}: the differences of the "
-            "cuts' ends do not form nested cuts. It exists for a hukuhara result at its model's "
-            "own order."
-        )
-    moved: Any = np.minimum(np.maximum(d, d - narrow_f), d + narrow_g)
-    ends: dict[str, Any] = {"lower": np.minimum(d - f, moved), "upper": np.maximum(d + g, moved)}
-    dims = result["lower"].transpose(..., "r").dims
-    arrays = {end: np.array(values.transpose(*dims), order="C") for end, values in ends.items()}
-    restore_nesting(arrays["lower"], arrays["upper"], Team.hire())
-    changed = {end: (dims, array, result[end].attrs) for end, array in arrays.items()}
-    kept = result.drop_vars(["attained_lower", "attained_upper"], errors="ignore")
-    return kept.assign(changed).assign(
-        center=center.copy(data=moved.transpose(*center.dims).values)
+    size = abs(before["lower"][..., 0]) + abs(before["upper"][..., 0])
+    slack = ROUNDING * max(1, 1 / dt) * np.maximum.accumulate(size)
+    # A flat core need not hold the centres' difference. Without the level 1, the cuts have to.
+    low, high = lower[..., -1], upper[..., -1]
+    crossing = (
+        low - high if result["r"].values[-1] == 1 else np.maximum(low - center, center - high)
     )
+    center = np.minimum(np.maximum(center, low), high)
+    lower[..., -1] = np.minimum(low, center)
+    crossing = np.maximum(crossing, restore_nesting(lower, upper, Team.hire()))
+    if (crossing > slack).any():
+        raise ValueError(
+            f"the H-difference of {name} does not exist at "
+            f"t={t[np.argwhere(crossing > slack)[0, 0]]:g}: the differences of the cuts' ends do "
+            "not form nested cuts. It exists for a hukuhara result at its model's own order."
+        )
+    changed = {"lower": (dims, lower), "upper": (dims, upper), "center": (dims[:-1], center)}
+    kept = result.drop_vars(["attained_lower", "attained_upper"], errors="ignore")
+    return kept.assign(
+        {
+            key: xr.Variable(*new, result[key].attrs).transpose(*result[key].dims)
+            for key, new in changed.items()
+        }
+    )
+
+
+def _orders(order: Any, labelled: xr.Dataset | xr.DataArray) -> Floats:
+    if "state" in labelled.indexes:
+        order = by_state("order", order, list(labelled.indexes["state"]))
+    return unit_interval("order", order)

@@ -9,6 +9,8 @@ import xarray as xr
 from ..checks import Floats, brief, by_state, one_of, real_array
 from ..simulation.layout import check_result
 
+BLOCK_VALUES = 2**15
+
 
 def defuzzify(sol: xr.Dataset, method: str = "centroid") -> xr.DataArray:
     """One number for each step and state.
@@ -29,18 +31,23 @@ def defuzzify(sol: xr.Dataset, method: str = "centroid") -> xr.DataArray:
             f"the {method} needs sol's levels to run from 0 to 1; got r = {brief(r.tolist())}"
         )
 
+    steps = np.diff(r)
+    weights = (np.r_[steps, 0] + np.r_[0, steps]) / 2  # The trapezoid rule.
+
     def summarise(lower: Floats, upper: Floats, center: Floats) -> Floats:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            offset = ((lower - center[..., None]) + (upper - center[..., None])) / 2
-            width = upper - lower
-            weight = width / width[..., :1] if method == "centroid" else np.ones_like(width)
-            # Simpson's rule, which is exact for a product of two linear pieces.
-            a, b = weight[..., :-1], weight[..., 1:]
-            moment = ((2 * a + b) * offset[..., :-1] + (a + 2 * b) * offset[..., 1:]) @ np.diff(r)
-            shift = moment / (3 * (a + b) @ np.diff(r))
-        return center + np.where(
-            width[..., 0] == 0, 0, np.where(np.isinf(width[..., 0]), np.nan, shift)
-        )
+        unit = upper[:, 0] - lower[:, 0]
+        with np.errstate(all="ignore"):
+            f, g = (
+                (end - center[:, None]) * (sign / unit)[:, None]
+                for sign, end in ((-1, lower), (1, upper))
+            )
+            shift = (g - f) @ weights / 2
+            if method == "centroid":  # ∫(g² - f²)/2 over ∫(f + g), exactly on each linear piece.
+                left, right = (
+                    2 * (x * x) @ weights + (x[:, 1:] * x[:, :-1]) @ steps for x in (f, g)
+                )
+                shift = (right - left) / (6 * (f + g) @ weights)
+            return center + np.where(unit == 0, 0, shift * unit)
 
     return _over_levels(summarise, sol).rename(method)
 
@@ -90,8 +97,27 @@ def _like_center(value: Any, center: xr.DataArray) -> xr.DataArray:
 def _over_levels(
     function: Callable[..., Floats], sol: xr.Dataset, *others: xr.DataArray
 ) -> xr.DataArray:
+    def in_blocks(lower: Floats, upper: Floats, *rest: Floats) -> Floats:
+        """So that the temporary arrays stay in the cache, however large the result."""
+        shape = np.broadcast_shapes(lower.shape[:-1], *(x.shape for x in rest))
+        levels, out = lower.shape[-1], np.empty(shape)
+        rows = np.broadcast_to(
+            np.arange(lower.size // levels).reshape(lower.shape[:-1]), shape
+        ).ravel()
+        ends = [x.reshape(-1, levels) for x in (lower, upper)]
+        rest, size = (
+            tuple(np.broadcast_to(x, shape).ravel() for x in rest),
+            1 + BLOCK_VALUES // levels,
+        )
+        for first in range(0, out.size, size):
+            block = slice(first, first + size)
+            out.ravel()[block] = function(
+                *(x[rows[block]] for x in ends), *(x[block] for x in rest)
+            )
+        return out
+
     result: xr.DataArray = xr.apply_ufunc(
-        function,
+        in_blocks,
         sol["lower"],
         sol["upper"],
         sol["center"],

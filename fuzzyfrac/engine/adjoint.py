@@ -293,7 +293,7 @@ def energies(
     tiles = math.ceil(samples / tile)
     # The parts do not depend on the threads, so neither does the rounding of their sum.
     size, parts = balance(
-        tiles, max(math.ceil(tiles / MOST_PARTS), int(WORTH_A_THREAD / seconds), 1), 1
+        tiles, max(math.ceil(tiles / MOST_PARTS), int(4 * WORTH_A_THREAD / seconds), 1), 1
     )
     squares, gradient = (
         np.zeros((parts, len(values))),

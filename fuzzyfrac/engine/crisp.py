@@ -8,8 +8,8 @@ import numpy as np
 from ..operations import Operation
 from ..simd import LANES, Int, Scratch, choose, kernel, loop, when, where
 from ..threads import Team
-from .machine import Machine, Run, Window, operate_on_values
-from .program import Instruction, Problem, Table
+from .machine import Machine, Run, Window, multiply_centers, operate_on_values
+from .program import Instruction, Matrix, Problem, Table
 from .schedule import balance, plan, run_tiles, threads_for
 
 MOST_COLUMNS = 8
@@ -37,6 +37,9 @@ class Crisp(Machine):
 
     def operate(self, operation: Operation, instruction: Instruction) -> None:
         operate_on_values(operation, instruction, self.rows)
+
+    def multiply(self, matrix: Matrix) -> None:
+        multiply_centers(matrix, self.rows, self.crisp_columns, self.run.centers.shape[0] == 1)
 
     def drive(self, state: Int, column: Int) -> Any:
         return self.gains[state, column] * self.rows[self.program.results[state], column]

@@ -58,12 +58,11 @@ class Enclosure:
                     index = (row, state, end, level)
                     is_finite = abs(peak) + error < np.inf
                     # Some trajectory passes peak - error, so by continuity one ends there.
-                    inner = where(meets & is_finite, peak - error, -np.inf)
+                    inner: Any = where(meets & is_finite, peak - error, -np.inf)
                     ceiling = self.goal.ceiling.read(index, LANES)
                     outer = where(is_finite, np.minimum(peak + error, ceiling), ceiling)
-                    self.outer[level // LANES, row, state, end] = outer = where(
-                        meets, outer, -np.inf
-                    )
+                    outer = where(meets, outer, -np.inf)
+                    self.outer[level // LANES, row, state, end] = outer
                     _raise(self.bounds.attained, index, inner)
                     best = np.maximum(inner, self.goal.attained.read(index, LANES))
                     loose.value = where(

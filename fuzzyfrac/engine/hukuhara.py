@@ -9,16 +9,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..operations import Cut, Operation
-from ..simd import LANES, Int, Pack, Scratch, Variable, kernel, loop, product, smaller, when, where
+from ..simd import (
+    LANES,
+    Array,
+    Int,
+    Pack,
+    Scratch,
+    Variable,
+    kernel,
+    loop,
+    product,
+    smaller,
+    when,
+    where,
+)
 from ..threads import Team
-from .machine import Run, Window, multiply_rows
+from .machine import NARROW, Run, Window, multiply_centers, multiply_lanes
 from .nesting import restore_nesting
 from .program import Instruction, Matrix, Problem, Table, operands_of
 from .schedule import plan, run_tiles
 from .slots import SlottedMachine, Tiling, tile_slots
 
 MOST_DEPTH = 14
-NARROW = 4  # Up to this many operands, a product is quicker summed sign by sign.
+FEW_LEVELS = 4
 
 
 class Spreads(NamedTuple):
@@ -79,23 +92,14 @@ class Hukuhara(SlottedMachine):
             out[f], out[g] = operation.spreads(value, *cuts)
 
     def multiply(self, matrix: Matrix) -> None:
-        multiply_rows(matrix, self.rows, 1)
+        multiply_centers(matrix, self.rows, 1, ~self.by_point)
+        with when(matrix.depth <= NARROW):
+            for i in loop(matrix.height):
+                out = self.rows[matrix.out + i]
+                for k in loop(self.depth):
+                    out[self._f(k)], out[self._g(k)] = self._sum_by_sign(matrix, i, k)
         with when(matrix.depth > NARROW):
             self._multiply_wide(matrix)
-        for i in loop(matrix.height):
-            out = self.rows[matrix.out + i]
-            for k in loop(self.depth):
-                f, g = self._f(k), self._g(k)
-                with when(matrix.depth <= NARROW):
-                    out[f], out[g] = self._sum_by_sign(matrix, i, k)
-                # A spread far below its partner has lost digits in the wide product.
-                sound = (out[f] >= out[g] / 1024) & (out[g] >= out[f] / 1024)
-                with when((matrix.depth > NARROW) & (~sound).any()):
-                    exact_f, exact_g = self._sum_by_sign(matrix, i, k)
-                    out[f], out[g] = (
-                        where(sound, out[f], exact_f),
-                        where(sound, out[g], exact_g),
-                    )
 
     def _sum_by_sign(self, matrix: Matrix, i: Int, k: Int) -> tuple[Pack, Pack]:
         """A negative weight swaps the spreads (42)."""
@@ -115,22 +119,39 @@ class Hukuhara(SlottedMachine):
                 f, g = 0.5 * x[self._f(k)], 0.5 * x[self._g(k)]
                 self.skews[j, k], self.widths[j, k] = g - f, g + f
 
-        def keep_skew(i: Int, k: Int, skew: Pack) -> None:
-            self.rows[matrix.out + i, self._f(k)] = skew
-
-        def split_width(i: Int, k: Int, width: Pack) -> None:
+        self._apply(matrix, lambda w: w, self.skews, self._f)
+        self._apply(matrix, abs, self.widths, self._g)
+        for i in loop(matrix.height):
             out = self.rows[matrix.out + i]
-            skew = out[self._f(k)]
-            out[self._f(k)], out[self._g(k)] = width - skew, width + skew
+            for k in loop(self.depth):
+                skew, width = out[self._f(k)], out[self._g(k)]
+                out[self._f(k)], out[self._g(k)] = f, g = width - skew, width + skew
+                # A spread far below its partner has lost digits in that difference.
+                is_sound = (f >= g / 1024) & (g >= f / 1024)
+                with when((~is_sound).any()):
+                    exact_f, exact_g = self._sum_by_sign(matrix, i, k)
+                    out[self._f(k)] = where(is_sound, f, exact_f)
+                    out[self._g(k)] = where(is_sound, g, exact_g)
 
-        shape = (matrix.height, matrix.depth, self.depth)
-        product(shape, matrix.weight, lambda j, k: self.skews[j, k], keep_skew)
-        product(
-            shape,
-            lambda i, j: abs(matrix.weight(i, j)),
-            lambda j, k: self.widths[j, k],
-            split_width,
-        )
+    def _apply(self, matrix: Matrix, weigh: Any, operands: Array, column: Any) -> None:
+        def store(i: Int, k: Int, total: Pack) -> None:
+            self.rows[matrix.out + i, column(k)] = total
+
+        across = ~self.by_point & (self.tiling.slots <= FEW_LEVELS)
+        with when(across):
+            multiply_lanes(
+                matrix,
+                self.rows,
+                column(0),
+                self.tiling.slots,
+                lambda j: operands.lanes[j, 0],
+                weigh,
+            )
+        with when(~across):
+            shape = (matrix.height, matrix.depth, self.depth)
+            product(
+                shape, lambda i, j: weigh(matrix.weight(i, j)), lambda j, k: operands[j, k], store
+            )
 
     def _ends(self, state: Int, k: Int) -> tuple[Pack, Pack]:
         x = self.rows[state]

@@ -1,6 +1,6 @@
 """The time loop that every forward evaluator shares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from .program import (
     interpret,
     operands_of,
 )
+
+NARROW = 4  # A matrix with so few rows or columns is quickest multiplied in the plainest way.
 
 
 class Run(NamedTuple):
@@ -182,3 +184,38 @@ def multiply_rows(matrix: Matrix, rows: Array, columns: Any) -> None:
 
     shape = (matrix.height, matrix.depth, columns)
     product(shape, matrix.weight, lambda j, column: rows[matrix.operand(j), column], store)
+
+
+def multiply_lanes(
+    matrix: Matrix,
+    rows: Array,
+    column: Any,
+    lanes: Any,
+    operand: Callable[[Int], Array],
+    weigh: Callable[[Any], Any] = lambda w: w,
+) -> None:
+    """The product for one column of which only the first few lanes count; the last fills the rest.
+
+    Here a pack is eight rows of the matrix. Sums run in the same order, so they round the same.
+    """
+
+    def store(lane: Int, panel: Int, totals: Pack) -> None:
+        for i in loop(smaller(LANES, matrix.height - panel * LANES)):
+            out = rows[matrix.out + panel * LANES + i]
+            out[column] = where(Pack.lane_numbers() >= lane, totals.lane(i), out[column])
+
+    product(
+        (lanes, matrix.depth, (matrix.height + LANES - 1) // LANES),
+        lambda lane, j: operand(j)[lane],
+        lambda j, panel: weigh(matrix.weights(panel * LANES, j)),
+        store,
+    )
+
+
+def multiply_centers(matrix: Matrix, rows: Array, columns: Any, is_one_point: Any) -> None:
+    """The product for crisp columns. A single point would fill only one lane in eight."""
+    across = is_one_point & (matrix.height > NARROW)
+    with when(across):
+        multiply_lanes(matrix, rows, 0, 1, lambda j: rows.lanes[matrix.operand(j), 0])
+    with when(~across):
+        multiply_rows(matrix, rows, columns)

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..simd import Int, Pack, Scratch, Variable, choose, loop, product, when, where
+from ..simd import Int, Pack, Scratch, Variable, choose, loop, product, switch, when, where
 from .modes import BLOCK, DEGREE, Modes
+
+STRIDE = 4  # Steps whose direct sums share one pass over the older drives.
 
 Source = Callable[[Int, Int], Any]  # (state, column) -> pack
 Sink = Callable[[Int, Int, Pack], None]
@@ -37,11 +39,12 @@ class Memory:
         self.count = modes.decay.size
         self.far_rows = choose(self.count > 0, modes.block, 1)
         series = states * groups
-        self.near_weights = scratch.packs(series, modes.block)
+        self.near_weights = scratch.packs(series, modes.block + STRIDE - 1)
         self.mode_weights = scratch.packs(series, self.count)
         self.drives = scratch.packs(series, modes.block, width)
         self.amplitudes = scratch.packs(series, self.count, width)
         self.far = scratch.packs(series, self.far_rows, width)
+        self.partial = scratch.packs(series, STRIDE, width)
         self.polynomials = scratch.packs(DEGREE + 1)
 
     def _series(self) -> Iterator[tuple[Int, Int, Int]]:
@@ -53,6 +56,8 @@ class Memory:
     def set_orders(self, orders: Source) -> None:
         for series, state, first in self._series():
             order = orders(state, first)
+            for k in loop(self.modes.block, self.near_weights.shape[1]):
+                self.near_weights[series, k] = 0.0  # Only steps past the last would use these.
             weight, slope = Variable(1.0), Variable(0.0)
             for k in loop(self.modes.block):
                 self.near_weights[series, k] = (slope if self.derivative else weight).value
@@ -86,6 +91,8 @@ class Memory:
                 self.drives[series, 0, j] = where(caputo == 1, 0.0, value)
                 for row in loop(self.far_rows):
                     self.far[series, row, j] = base
+                for ahead in range(STRIDE):
+                    self.partial[series, ahead, j] = base
                 with when(self.count > 0):
                     self.amplitudes[series, 0, j] = base
 
@@ -96,23 +103,42 @@ class Memory:
         with when(lag == 0):
             for series, _, _ in self._series():
                 self._fold_block(series, width)
+        with when(lag % STRIDE == 0):
+            for series, _, _ in self._series():
+                self._sum_older(series, lag, width)
         # Every drive is read before any state is stored: a drive may be another state's row.
         for series, state, first in self._series():
             for j in loop(width):
                 self.drives[series, lag, j] = drive(state, first + j)
         for series, state, first in self._series():
-            self._sum_block(series, lag, width, lambda _, j, x: store(state, first + j, x))
+            self._sum_newer(series, lag, width, lambda j, x: store(state, first + j, x))
 
-    def _sum_block(self, series: Int, lag: Int, width: Int, store: Sink) -> None:
-        weights, drives = self.near_weights[series], self.drives[series]
-        far = self.far[series, choose(self.count > 0, lag, 0)]
+    def _sum_older(self, series: Int, lag: Int, width: Int) -> None:
+        """What the next few steps owe to the modes, and to this block's drives so far."""
+        weights, drives, far = self.near_weights[series], self.drives[series], self.far[series]
+
+        def keep(ahead: Int, j: Int, total: Pack) -> None:
+            self.partial[series, ahead, j] = total
+
         product(
-            (1, lag + 1, width),
-            lambda _, s: weights[lag - s],
+            (STRIDE, lag, width),
+            lambda ahead, s: weights[lag + ahead - s],
             lambda s, j: drives[s, j],
-            store,
-            initial=lambda _, j: far[j],
+            keep,
+            initial=lambda ahead, j: far[choose(self.count > 0, lag + ahead, 0), j],
         )
+
+    def _sum_newer(
+        self, series: Int, lag: Int, width: Int, store: Callable[[Int, Pack], None]
+    ) -> None:
+        weights, drives = self.near_weights[series], self.drives[series]
+        for ahead in switch(lag % STRIDE, range(STRIDE)):
+            factors = [weights[k] for k in range(ahead + 1)]
+            for j in loop(width):
+                total = self.partial[series, ahead, j]
+                for k in range(ahead, -1, -1):
+                    total = total + factors[k] * drives[lag - k, j]
+                store(j, total)
 
     def _fold_block(self, series: Int, width: Int) -> None:
         """Move a finished block into the modes, and find their share of the next block."""

@@ -1,5 +1,7 @@
 """Rounding can cross two neighbouring levels by an ulp. This puts the output back in order."""
 
+import numpy as np
+
 from ..simd import LANES, Array, Scratch, Variable, Workspace, kernel, loop, when, where
 from ..threads import Team
 from .program import Table
@@ -8,7 +10,7 @@ VALUES_PER_CALL = 2**20
 
 
 @kernel
-def nest(scratch: Scratch, lower: Array, upper: Array) -> None:
+def nest(scratch: Scratch, lower: Array, upper: Array, moved: Array) -> None:
     pairs = lower.shape[1] - 1
     for row in loop(lower.shape[0]):
         for ends, outside in ((lower[row], lambda a, b: a < b), (upper[row], lambda a, b: a > b)):
@@ -25,15 +27,21 @@ def nest(scratch: Scratch, lower: Array, upper: Array) -> None:
                     end = ends[pairs - back]
                     extreme.value = where(outside(extreme.value, end), extreme.value, end)
                     ends[pairs - back] = extreme.value
+                    moved[row] = np.fmax(moved[row], abs(extreme.value - end))
 
 
-def restore_nesting(lower: Table, upper: Table, team: Team) -> None:
-    """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis."""
+def restore_nesting(lower: Table, upper: Table, team: Team) -> Table:
+    """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis.
+
+    Returns, for each set of cuts, the most that an end moved.
+    """
+    moved = np.zeros(lower.shape[:-1])
     levels = lower.shape[-1]
     lower, upper = lower.reshape(-1, levels), upper.reshape(-1, levels)
     rows = max(1, VALUES_PER_CALL // levels)
 
     def work(first: int, thread: int) -> None:
-        nest(Workspace(), lower[first : first + rows], upper[first : first + rows])
+        nest(Workspace(), *(x[first : first + rows] for x in (lower, upper, moved.ravel())))
 
     team.each(work, range(0, len(lower), rows))
+    return moved

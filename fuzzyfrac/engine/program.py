@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..operations import OPERATIONS, Operation
-from ..simd import Array, Int, Pack, loop, switch, where
+from ..simd import LANES, Array, Int, Pack, loop, smaller, switch, where
 
 Table = Any  # A NumPy array in Python, and an `Array` inside a kernel. So too for numbers.
 
@@ -57,6 +59,13 @@ class Problem(NamedTuple):
     forcing: Callable[[int, int], Table]  # (first, stop) -> (step, forcing), for those steps.
 
 
+def in_panels(matrix: Table) -> Table:
+    """A matrix in the order that kernels keep it: eight rows at a time, column by column."""
+    return np.concatenate(
+        [matrix[top : top + LANES].T.ravel() for top in range(0, len(matrix), LANES)]
+    )
+
+
 class Matrix:
     """A product instruction inside a kernel."""
 
@@ -68,7 +77,17 @@ class Matrix:
         return self._program.operands[self._instruction.a + j]
 
     def entry(self, i: Int, j: Int) -> Any:
-        return self._instruction.b + i * self.depth + j
+        top = i - i % LANES
+        return (
+            self._instruction.b
+            + top * self.depth
+            + j * smaller(self.height - top, LANES)
+            + i % LANES
+        )
+
+    def weights(self, top: Int, j: Int) -> Any:
+        """Column j's weights from row `top`, a multiple of eight, as one pack."""
+        return self._matrices.read(self.entry(top, j), self.height - top)
 
     def weight(self, i: Int, j: Int) -> Any:
         return self._matrices[self.entry(i, j)]

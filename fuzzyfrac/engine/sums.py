@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from ..simd import LANES, Array, Int, Pack, Scratch, Workspace, kernel, loop, when
+from ..threads import Team
 from .memory import Memory
 from .modes import Modes, modes_for
 from .program import Table
+from .schedule import balance
 
-VALUES_PER_CALL = 2**23
+VALUES_PER_CALL, VALUES_WORTH_A_THREAD = 2**23, 2**17
 MOST_COLUMNS = 32
 
 
@@ -44,17 +46,19 @@ def sums(
             memory.advance(step, lambda pack, _: read(row, pack), write)
 
 
-def fractional_sum(drives: Table, orders: Table) -> Table:
-    """Σ_s h_(t-s) u(s) along axis 0. `orders` broadcasts against the other axes."""
-    out = np.array(drives, dtype=float, order="C")
-    series = out.reshape(len(out), math.prod(out.shape[1:]))
-    orders = np.array(np.broadcast_to(orders, out.shape[1:]), dtype=float).ravel()
-    modes, workspace, width = modes_for(len(out) - 1), Workspace(), MOST_COLUMNS * LANES
-    for first in range(0, len(orders), width):
-        count = min(width, len(orders) - first)
-        steps = VALUES_PER_CALL // max(count, LANES)
-        for start in range(0, len(out), steps):
-            sums(
-                workspace, modes, series, orders, first, count, start, min(start + steps, len(out))
-            )
-    return out
+def sum_in_place(drives: Table, orders: Table) -> Table:
+    """Σ_s h_(t-s) u(s) along axis 0 of a C-ordered array. `orders` broadcasts against the rest."""
+    steps, columns = len(drives), math.prod(drives.shape[1:])
+    series, modes = drives.reshape(steps, columns), modes_for(steps - 1)
+    orders = np.full(drives.shape[1:], orders, dtype=float).ravel()
+    team = Team.hire(None if drives.size > VALUES_WORTH_A_THREAD else 1)
+    width = LANES * balance(max(1, math.ceil(columns / LANES)), MOST_COLUMNS, team.workers)[0]
+
+    def work(first: int, thread: int) -> None:
+        workspace, count, span = Workspace(), min(width, columns - first), VALUES_PER_CALL // width
+        for start in range(0, steps, span):
+            sums(workspace, modes, series, orders, first, count, start, min(start + span, steps))
+            team.report(0.0)
+
+    team.each(work, range(0, columns, width))
+    return drives

@@ -19,34 +19,55 @@ class Shape:
 
     center: Floats
     operands: Sequence[Shape] = ()
+    is_elementwise = False  # Whether `combine` can give each element its own level.
 
     def combine(self, r: Floats, *operands: Spreads) -> Spreads:
         """(f, g), shaped (*center.shape, level), from the operands' at the same levels."""
         raise NotImplementedError
 
-    def ancestry(self) -> list[Shape]:
+    def ancestry(self, is_opened: Callable[[Shape], bool] = lambda node: True) -> list[Shape]:
         """Every node once, operands first. A loop, since `x = f(x)` may go on for long."""
         order: dict[Shape, None] = {}
         stack = [self]
         while stack:
-            waiting = [operand for operand in stack[-1].operands if operand not in order]
+            waiting = [x for x in stack[-1].operands if x not in order and is_opened(stack[-1])]
             stack += waiting
             if not waiting:
                 order[stack.pop()] = None
         return list(order)
 
     def spreads(self, r: Floats) -> Spreads:
-        if not self.operands:
+        """At the levels on r's last axis. If r has others, they give each element its own level."""
+        if r.ndim == 1 and not self.operands:
             return self.combine(r)
-        nodes = self.ancestry()
-        last_use = {operand: node for node in nodes for operand in node.operands}
+
+        def is_opened(node: Shape) -> bool:
+            return r.ndim == 1 or node.is_elementwise
+
+        nodes = self.ancestry(is_opened)
+        last_use = {x: node for node in nodes if is_opened(node) for x in node.operands}
         known: dict[Shape, Spreads] = {}
         for node in nodes:
+            if not is_opened(node):
+                known[node] = node._picked(r)
+                continue
             known[node] = node.combine(r, *(known[operand] for operand in node.operands))
             for operand in set(node.operands):
                 if last_use[operand] is node:
                     del known[operand]
         return known[self]
+
+    def _picked(self, r: Floats) -> Spreads:
+        """Each element's own level, from all elements at all the distinct levels."""
+        size = self.center.size
+        element, r = np.broadcast_arrays(np.arange(size).reshape(*self.center.shape, 1), r)
+        levels, level = np.unique(r, return_inverse=True)
+        picked, chunk = np.empty((2, *r.shape)), 1 + 2**20 // (size + 1)
+        for first in range(0, len(levels), chunk):
+            own = level.reshape(r.shape) // chunk == first // chunk
+            sides = np.reshape(self.spreads(levels[first : first + chunk]), (2, size, -1))
+            picked[:, own] = sides[:, element[own], level.reshape(r.shape)[own] - first]
+        return picked[0], picked[1]
 
     def has_spread(self) -> Any:
         f, g = self.spreads(np.zeros(1))
@@ -57,25 +78,14 @@ class Shape:
         return Gathered([self], np.asarray(positions[index]))
 
     def membership(self, values: Floats) -> Floats:
-        """By bisection on the level. Values that share a bracket share its evaluation."""
-        element, values = np.broadcast_arrays(
-            np.arange(self.center.size).reshape(self.center.shape), values
-        )
-        center = self.center.ravel()[element]
+        """By bisection on the level."""
+        values = values + np.zeros(self.center.shape)
 
         def holds(r: Floats) -> Any:
-            levels, level = np.unique(r, return_inverse=True)
-            level, inside = level.reshape(r.shape), np.empty(r.shape, bool)
-            chunk = max(1, 2**20 // max(1, self.center.size))
-            for first in range(0, len(levels), chunk):
-                f, g = (
-                    s.reshape(self.center.size, -1)
-                    for s in self.spreads(levels[first : first + chunk])
-                )
-                part = (level >= first) & (level < first + chunk)
-                at, d, x = (element[part], level[part] - first), center[part], values[part]
-                inside[part] = (d - f[at] <= x) & (x <= d + g[at])
-            return inside
+            f, g = (
+                side.reshape(values.shape) for side in self.spreads(np.atleast_1d(r)[..., None])
+            )
+            return (self.center - f <= values) & (values <= self.center + g)
 
         low = np.zeros(values.shape)
         for halving in range(1, 51):
@@ -86,13 +96,14 @@ class Shape:
 class Trapezoid(Shape):
     """Spreads core + flank · (1 - r). Both are shaped (side, *center.shape)."""
 
+    is_elementwise = True
+
     def __init__(self, center: Floats, flank: Floats, core: Floats) -> None:
         self.center, self.flank, self.core = center, flank, core
 
     def combine(self, r: Floats, *operands: Spreads) -> Spreads:
-        spreads = self.flank[..., None] * (1 - r)
-        spreads += self.core[..., None]
-        return spreads[0], spreads[1]
+        f, g = (self.core[i, ..., None] + self.flank[i, ..., None] * (1 - r) for i in range(2))
+        return f, g
 
     def select(self, index: Any) -> Shape:
         flank, core = (
@@ -148,6 +159,8 @@ def _grows(spread: Floats, r: Floats, slack: Any) -> bool:
 class Applied(Shape):
     """An operation's result. A cut that leaves its domain is unbounded."""
 
+    is_elementwise = True
+
     def __init__(self, name: str, *operands: Shape) -> None:
         self.name, self.operands = name, operands
         with np.errstate(all="ignore"):
@@ -159,7 +172,7 @@ class Applied(Shape):
         cuts = [Cut(x.center[..., None], *s) for x, s in zip(self.operands, operands, strict=True)]
         with np.errstate(all="ignore"):
             f, g = OPERATIONS[self.name].spreads(self.center[..., None], *cuts)
-        lost = np.broadcast_to(~(np.isfinite(f) & np.isfinite(g)), (*self.center.shape, len(r)))
+        lost = ~(np.isfinite(f) & np.isfinite(g))
         return np.where(lost, np.inf, f), np.where(lost, np.inf, g)
 
 

@@ -1,6 +1,8 @@
 """Mini-batch Adam: its epochs, its learning rate, and when it has converged."""
 
 import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -20,7 +22,7 @@ def adam(
     objective: Objective, epochs: int | None, batch_size: int, rate: float | None, seed: int
 ) -> Trail:
     """Run exactly `epochs`, or until converged. A `rate` stays constant; the default one falls."""
-    samples, rng = len(objective.data.inputs), np.random.default_rng(seed)
+    samples = len(objective.data.inputs)
     batch_size = min(batch_size, samples)
     stage = min(MOST_STAGE_EPOCHS, math.ceil(STAGE_UPDATES / math.ceil(samples / batch_size)))
     limit, step_size = epochs or MOST_STAGES * stage, rate or FIRST_RATE
@@ -33,10 +35,8 @@ def adam(
         Workspace(),
         trail.energy[0],
     )
-    for first in range(0, limit, stage):
-        count = min(stage, limit - first)
-        shuffles = rng.permuted(np.broadcast_to(np.arange(samples), (count, samples)), axis=1)
-        values = _descend(objective, state, step_size, np.ascontiguousarray(shuffles), workspace)
+    for shuffles in _shuffles(samples, limit, stage, seed):
+        count, values = len(shuffles), _descend(objective, state, step_size, shuffles, workspace)
         energy = objective.energies(values)
         trail.extend(values, energy)
         objective.team.report(count / limit)
@@ -57,6 +57,21 @@ def adam(
         if trail.converged and epochs is None:
             break
     return trail
+
+
+def _shuffles(samples: int, epochs: int, stage: int, seed: int) -> Iterator[np.ndarray]:
+    """Each stage's orders of the samples. A second thread draws the next while this one is used."""
+    rng = np.random.default_rng(seed)
+
+    def draw(first: int) -> np.ndarray:
+        orders = np.tile(np.arange(samples), (max(0, min(stage, epochs - first)), 1))
+        return rng.permuted(orders, axis=1, out=orders)
+
+    with ThreadPoolExecutor(1) as pool:
+        drawn = pool.submit(draw, 0)
+        for first in range(stage, epochs + stage, stage):
+            current, drawn = drawn.result(), pool.submit(draw, first)
+            yield current
 
 
 def _at_rest(objective: Objective, values: np.ndarray, batch_size: int) -> Descent:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.sums import fractional_sum
+from ..engine.sums import sum_in_place
 from ..models.network import Network
 from .objective import Objective
 
@@ -22,7 +22,7 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
         orders = np.linspace(0, 1, 21) if i in objective.free else model.order[[i]]
         impulse = np.zeros((steps + 1, len(orders)))
         impulse[0] = 1
-        h = fractional_sum(impulse, orders)
+        h = sum_in_place(impulse, orders)
         # x(t) = h_t x(0) + dt^α Σ h_k q, and every q lies within the activation's range.
         total = (np.cumsum(h, axis=0)[:-1] * model.dt**orders)[-targets.shape[1] :]
         carried = inputs[:, i, None, None] * (h[-len(total) :] if model.operator != "caputo" else 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.program import CODES, PRODUCT, Instruction, Program
+from ..engine.program import CODES, PRODUCT, Instruction, Program, in_panels
 from ..operations import OPERATIONS
 from .graph import ROW, Graph
 
@@ -61,7 +61,7 @@ class _Lowering:
             Instruction(CODES[PRODUCT], out, len(self.operands), first_entry, *matrix.shape)
         )
         self.operands += rows
-        self.entries.append(~np.where(varies, self.graph.zero, matrix).ravel())
+        self.entries.append(in_panels(~np.where(varies, self.graph.zero, matrix)))
         self.uncertain += [any(self.uncertain[row] for row in rows)] * len(matrix)
         self.row_of.update({node + i: out + i for i in range(len(matrix))})
         for i, j in np.argwhere(varies).tolist():

@@ -25,7 +25,7 @@ def product(
     height, depth, width = shape
     # AVX-512 has registers for 32 packs; other processors have them for 8 to 16.
     roomy = "+avx512f" in target.context.codegen().magic_tuple()[2]
-    tiles = {4: (4, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if roomy else {2: (2, 1), 1: (4, 1)}
+    tiles = {4: (4, 2, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if roomy else {2: (2, 1), 1: (4, 1)}
     for columns in _groups(width, list(tiles)):
         for rows in _groups(height, tiles[len(columns)]):
             sums = [[Variable(initial(i, j)) for j in columns] for i in rows]
@@ -43,7 +43,8 @@ def product(
 def _groups(count: Index, sizes: Sequence[int]) -> Iterator[list[Int]]:
     """Cover range(count) with runs of the given sizes, the longest first."""
     if isinstance(count, int):
-        yield [Int.of(i) for i in range(count)]
+        for begin in range(0, count, sizes[0]):
+            yield [Int.of(i) for i in range(begin, min(count, begin + sizes[0]))]
         return
     start = Int.of(0)
     for size in sizes:

@@ -1,0 +1,17 @@
+"""Print the table of docs/performance.md. Name some parts to run only those."""
+
+import argparse
+import importlib
+
+PARTS = ("simulation", "training", "sweeps", "equations", "zadeh", "forecasting")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+parts = parser.parse_args().parts or PARTS
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+print(
+    "| work | fuzzyfrac | fastest rival | its time | speed-up | target |\n|---|--:|---|--:|--:|---|"
+)
+for part in parts:
+    importlib.import_module(part).main()
