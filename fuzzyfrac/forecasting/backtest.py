@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..checks import Floats, Integers, brief, instance_of, real_number, require_memory, whole_number
+from ..checks import (
+    Floats,
+    Integers,
+    brief,
+    instance_of,
+    real_array,
+    real_number,
+    require_memory,
+    whole_number,
+)
 from ..models.activation import NAMED
 from ..simulation.options import read_levels
 from .bands import spreads, windows
@@ -42,7 +51,7 @@ def backtest(
         an origin with a missing value has no forecast, and is not scored.
     """
     instance_of("forecaster", forecaster, Forecaster, "an ff.Forecaster")
-    listed = np.array(horizons, dtype=object).ravel()
+    listed = np.unique(real_array("horizons", horizons))
     ahead = np.unique(
         [whole_number("each of horizons", h, 1, MOST_MEASURED_HORIZONS) for h in listed]
     )
@@ -115,8 +124,8 @@ def _test_rows(test_size: Any, rows: int, longest: int) -> int:
     count = round(size * rows) if size < 1 else whole_number("test_size", test_size, 1, 2**62)
     if not longest <= count < rows:
         raise ValueError(
-            f"test_size={test_size} gives {count} of {rows} rows. It must leave rows to fit on, "
-            f"and hold the longest of horizons, {longest}."
+            f"test_size={test_size} gives {count} of the {rows} rows of series. It must leave "
+            f"rows to fit on, and hold the longest of horizons, {longest}."
         )
     return count
 

@@ -69,7 +69,7 @@ def fit_equation(
         return gram_matrix(lambda t: np.concatenate([lagged(x, t, lags), targets[t]], axis=1), rows)
 
     def scan(gram: Floats, rows: int, choices: Integers) -> tuple[Nested, Floats]:
-        """AIC by choice of lags and by order. A fractional order is one more parameter."""
+        """AIC by choice of lags and by order, before the cost of a fractional order."""
         nested, used = Nested(gram, len(gram) - len(NODES)), 1 + states * choices
         squares = nested.residual_squares(_SCANNED_MIXTURES[:, : 1 if plain else None])[used - 1]
         # With lags, orders 0 and 1 are the same VAR. The last term breaks that tie.
@@ -79,14 +79,16 @@ def fit_equation(
     whole, choices = gram(common, most), np.arange(most + 1) if lags is None else np.array([lags])
     scores = scan(whole, len(common), choices)[1]
     gain = float(scores[:, [0, -1]].min() - scores.min() - 2)
-    lags = int(choices[scores.min(axis=1).argmin()])
+    # Where AIC chooses the lags, it also decides whether a fractional order earns its place.
+    is_var = lags is None and gain <= 0
+    lags = int(choices[(scores[:, [0, -1]] if is_var else scores).min(axis=1).argmin()])
 
     # The rows that the common sample left out join the final fit.
     rows = usable[usable >= observed[0] + lags]
     kept = np.r_[: 1 + states * lags, -len(NODES) : 0]
     final = whole[np.ix_(kept, kept)] + gram(rows[: len(rows) - len(common)], lags)
     nested, scores = scan(final, len(rows), np.array([lags]))
-    order = _refined(scores[0])
+    order = float(scores[0, -1] < scores[0, 0]) if is_var else _refined(scores[0])
     theta = np.r_[order, nested.coefficients(1 + states * lags, mixture(order))]
     if activation.steps:
         # At order 1, q only has to give the increments, which a bounded one can.

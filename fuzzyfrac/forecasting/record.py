@@ -82,6 +82,7 @@ def _as_frame(name: str, series: Any) -> pd.DataFrame:
         series = series.transpose(series.dims[np.argmax(is_time)], ...).to_pandas()
     try:
         if isinstance(series, pd.Series | pd.DataFrame) or np.ndim(series) in (1, 2):
+            require_memory(400.0 * np.size(series), name, "Use its recent part.")
             return pd.DataFrame(series)
     except ValueError:
         pass

@@ -23,7 +23,7 @@ def read_data(model: Model, inputs: Any, targets: Any, steps: Any, prefix: str =
     if states == 1:  # Then the state's axis may be left out.
         x = x.reshape(-1, 1) if x.ndim < 2 else x
         y = y[..., None] if y.shape[-1:] != (1,) or y.ndim < 2 else y
-    if x.shape == (states,) or (len(x) == 1 and y.shape == (steps, states)):  # One record.
+    if x.shape == (states,) or (x.shape, y.shape) == ((1, states), (steps, states)):  # One record.
         x, y = x.reshape(1, -1), y if y.ndim == 3 or y.shape == (1, states) else y[None]
     if x.ndim != 2 or x.shape[1] != states or not len(x):
         raise ValueError(f"{prefix}inputs must have shape (samples, {states}); got {x.shape}")

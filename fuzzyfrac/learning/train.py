@@ -70,7 +70,7 @@ def train(
         fixed: Names to leave alone: keys of `model.parameters`, or groups such as "order",
             "weights" and "bias".
         validation: A pair (inputs, targets). The model that does best on it is returned.
-        restarts: Further random starts for least squares; by default 8 on small problems.
+        restarts: Further random starts for least squares; by default 12 on small problems.
         epochs: For Adam, the number of shuffled passes; by default, until it converges.
             For least squares, the most iterations from each start.
         batch_size: For Adam, the samples in each update.

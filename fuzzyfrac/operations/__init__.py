@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from . import arithmetic, functions
 from .rules import Ball, Cut, Operation
@@ -42,7 +41,7 @@ OPERATIONS: dict[str, Operation] = {
     )
 }
 
-_SYNONYMS = {expit.__name__: "sigmoid", np.fabs.__name__: "absolute", "float_power": "power"}
+_SYNONYMS = {"expit": "sigmoid", "fabs": "absolute", "float_power": "power"}
 # Whole powers and roots have forms that are exact and much faster than exp(b log a).
 _POWERS = {1: (), 2: ("square",), 3: ("cube",), 4: ("square", "square"), 0.5: ("sqrt",)}
 

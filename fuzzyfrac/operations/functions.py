@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import expit
 
 from .rules import Ball, Curve, Cut, Pair, Real, Valley, hull
 
@@ -44,7 +43,9 @@ class Tanh(Curve):
 class Sigmoid(Tanh):
     """(1 + tanh(x/2)) / 2."""
 
-    value = expit  # type: ignore[assignment]
+    def value(self, x: Real) -> Real:  # type: ignore[override]
+        small = np.exp(-abs(x))
+        return np.where(x < 0, small, 1.0) / (1 + small)
 
     def slopes(self, y: Real, x: Real) -> tuple[Real]:
         return (y * (1 - y),)
@@ -61,7 +62,7 @@ class Softplus(Curve):
         return np.maximum(x, 0.0) + np.log1p(np.exp(-abs(x)))
 
     def slopes(self, y: Real, x: Real) -> tuple[Real]:
-        return (expit(x),)
+        return (Sigmoid().value(x),)
 
     def rise(self, y: Real, x: Real, s: Real) -> Real:
         top, length = x + np.maximum(s, 0.0), abs(s)

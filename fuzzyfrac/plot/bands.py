@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.dates import ConciseDateFormatter
 
-from ..checks import Floats, one_of
+from ..checks import Floats, flag, one_of
 from ..simulation.layout import check_result
 from .common import LARGEST, axes, by_states, symbol
 
@@ -38,6 +38,7 @@ def envelopes(
         ax: The Axes to draw on; by default, those of a new figure.
     """
     one_of("style", style, ("bands", "lines"))
+    flag("colorbar", colorbar)
     check_result("sol", sol, ("lower", "upper", "center"))
     if "t" in sol.indexes and not sol.indexes["t"].is_monotonic_increasing:
         sol = sol.sortby("t")

@@ -79,7 +79,7 @@ def _position(times: Any, t: Any) -> int:
         else:  # 3 · 0.1 is not 0.3.
             matches = np.isclose(times, float(t), rtol=1e-12, atol=0)
         return int(np.flatnonzero(matches)[0])
-    except (TypeError, ValueError, IndexError):
+    except (TypeError, ValueError, IndexError, OverflowError):
         raise ValueError(
             f"t must be a time in sol, from {times[0]} to {times[-1]}; got {brief(t)}"
         ) from None

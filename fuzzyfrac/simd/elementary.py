@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from .control import Variable, loop, when
 from .values import BITS, DOUBLE, LANES, PACK, PACK_FUNCTIONS, Pack, call, splat, target, where
@@ -83,11 +82,6 @@ def _tanh(x: Pack) -> Pack:
     return (m / (2 + m)).apply("copysign", x)
 
 
-def _expit(x: Pack) -> Pack:
-    small = _exp(-abs(x))
-    return where(x < 0, small, 1) / (1 + small)
-
-
 def _arctan2(y: Pack, x: Pack) -> Pack:
     """For (y, x) other than (0, 0) and (±inf, ±inf)."""
     a, b = abs(y), abs(x)
@@ -132,7 +126,6 @@ PACK_FUNCTIONS.update(
         np.log: _log,
         np.log1p: _log1p,
         np.tanh: _tanh,
-        expit: _expit,
         np.arctan: lambda x: _arctan2(x, Pack.of(1)),
         np.arctan2: _arctan2,
         np.sin: lambda x: _sine(x, 0),

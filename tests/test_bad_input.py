@@ -1,0 +1,147 @@
+"""Every argument of every public function, with values that it must refuse by name."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from reference import BOX, STABLE
+
+import fuzzyfrac as ff
+
+NOISE = np.random.default_rng(0).normal(size=100)
+PAIRS = NOISE.reshape(50, 2)
+SOL = ff.simulate(STABLE, BOX, 3)
+FITTED = ff.Forecaster().fit(NOISE)
+FIT = {"model": STABLE, "inputs": PAIRS, "targets": PAIRS, "steps": 2}
+RUN = {"model": STABLE, "initial": BOX, "steps": 3}
+OPTIONS = {
+    "levels": 3,
+    "keep": [-1],
+    "method": "zadeh",
+    "rtol": 0.1,
+    "max_boxes": 99,
+    "workers": 1,
+    "progress": False,
+}
+NABLA = {"order": 0.5, "operator": "caputo", "dt": 1}
+CALLS = {
+    ff.triangular: {"left": [0, 0], "peak": [1, 1], "right": [2, 2]},
+    ff.trapezoidal: {"left": [0, 0], "core_left": [1, 1], "core_right": [1, 1], "right": [2, 2]},
+    ff.FuzzyNumber: {
+        "center": [0, 0],
+        "left_spread": lambda r: [1, 1],
+        "right_spread": lambda r: 1,
+    },
+    BOX.cut: {"r": 0.5},
+    BOX.membership: {"value": 0.5},
+    BOX.h_difference: {"other": 1},
+    ff.Network: {
+        "weights": np.eye(2),
+        "bias": 0,
+        "activation": "tanh",
+        "states": ["a", "b"],
+        **NABLA,
+    },
+    ff.System: {"rhs": lambda t, x, p: x, "states": ["a", "b"], "params": {"k": 1}, **NABLA},
+    STABLE.replace: {"order": 0.5, "weights": np.eye(2), "bias_x1": 0},
+    ff.simulate: RUN | OPTIONS,
+    ff.sweep: RUN | OPTIONS | {"over": {"order": [0.5]}, "reduce": abs, "lazy": False},
+    ff.nabla_difference: {"x": PAIRS, **NABLA},
+    ff.nabla_sum: {"u": SOL, **NABLA},
+    ff.defuzzify: {"sol": SOL, "method": "mean"},
+    ff.membership: {"sol": SOL, "value": 0},
+    ff.sensitivities: RUN,
+    ff.energy: FIT,
+    ff.energy_gradient: FIT,
+    ff.train: FIT
+    | {
+        "optimizer": "adam",
+        "fixed": "bias",
+        "validation": (PAIRS, PAIRS),
+        "restarts": 0,
+        "epochs": 1,
+        "batch_size": 8,
+        "learning_rate": 0.1,
+        "seed": 0,
+        "progress": False,
+    },
+    ff.Forecaster: {"lags": 1, "activation": "tanh", "season": 4, "log": False},
+    ff.Forecaster().fit: {"series": NOISE},
+    FITTED.predict: {"steps": 1, "history": NOISE, "levels": 3},
+    ff.backtest: {
+        "forecaster": FITTED,
+        "series": NOISE,
+        "horizons": [1],
+        "test_size": 0.2,
+        "levels": [0.1],
+    },
+    ff.save: {"obj": STABLE, "path": "saved.json"},
+    ff.plot.envelopes: {"sol": SOL, "state": "x1", "style": "lines", "colorbar": False, "ax": None},
+    ff.plot.cuts: {"sol": SOL, "state": 0, "t": 1, "ax": None},
+    ff.plot.membership: {"sol": SOL, "state": 0, "t": 1, "ax": None},
+    ff.plot.bifurcation: {"sol": ff.sweep(**RUN, over={"order": [0, 1]}), "state": 0, "ax": None},
+    ff.plot.forecast: {"sol": FITTED.predict(1), "state": 0, "ax": None},
+    ff.plot.training: {"result": ff.train(**FIT, restarts=0), "ax": None},
+}
+BAD = {
+    "nan": np.nan,
+    "inf": np.inf,
+    "complex": 1j,
+    "empty": [],
+    "misspelt": "tahn",
+    "object": object(),
+    "ragged": [[1], [1, 2]],
+    "wrong shape": np.full((3, 3, 3), 0.5),
+    "nan inside": [0.5, np.nan],
+    "absurd number": 10**400,
+    "absurd size": np.broadcast_to(0.5, (10**6, 10**6)),
+}
+# These are meaningful.
+ALLOWED = {
+    "cut": {"r": ["empty", "wrong shape"]},
+    "membership": {"value": ["inf"]},
+    "train": {"fixed": ["empty"]},
+    "save": {"path": ["misspelt"]},
+    "nabla_difference": {"x": ["wrong shape"]},
+    "nabla_sum": {"u": ["wrong shape"]},
+    "predict": {"history": ["nan inside"]},
+    "System": {"states": ["misspelt"]},
+}
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        pytest.param(f, name, id=f"{f.__qualname__}-{name}")
+        for f, good in CALLS.items()
+        for name in good
+    ],
+)
+def test_a_bad_argument_is_refused_by_name(function, argument, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings(action="ignore", category=ff.FitWarning):
+        function(**CALLS[function])
+    for kind, value in BAD.items():
+        if kind not in ALLOWED.get(function.__name__, {}).get(argument, []):
+            print(kind)
+            with pytest.raises((TypeError, ValueError, MemoryError), match=rf"\b{argument}\b"):
+                function(**CALLS[function] | {argument: value})
+
+
+def test_a_result_too_large_says_its_size_and_the_way_out():
+    for steps in (10**8, 10**10):
+        with pytest.raises(MemoryError, match=r"[0-9] GB.*keep"):
+            ff.simulate(STABLE, BOX, steps)
+
+
+def test_labels_that_only_partly_match_are_refused():
+    with pytest.raises(ValueError, match="initial is labelled"):
+        ff.simulate(STABLE, pd.Series({"x2": 0, "y": 1}), 1)
+
+
+def test_labelled_parameters_are_matched_by_name():
+    weights = pd.DataFrame(STABLE.weights, ["x1", "x2"], ["x1", "x2"]).iloc[::-1, ::-1]
+    for spelling in (weights, weights.stack().to_xarray()):
+        network = ff.Network(spelling, pd.Series({"x2": -0.05, "x1": 0.1}), {"x2": 0.35, "x1": 0.6})
+        assert network.parameters == STABLE.parameters
