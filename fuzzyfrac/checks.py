@@ -17,6 +17,7 @@ Integers = NDArray[np.int64]
 
 MAX_STEPS = 10**10
 OPERATORS = ("riemann-liouville", "caputo")
+_LABELLED = dict | pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset
 _MEMORY_BYTES = psutil.virtual_memory().total
 
 
@@ -30,6 +31,8 @@ def real_array(
 ) -> Floats:
     """A C-ordered float64 array: a fresh one, unless `copy` is false."""
     try:
+        if isinstance(value, list | tuple) and np.ma.MaskedArray in map(type, value):
+            value = np.ma.stack(value)
         array = np.asarray(value)
         if array.dtype == object and not any(isinstance(x, str | bytes | None) for x in array.flat):
             array = np.where(pd.isna(array), np.nan, array).astype(float)
@@ -117,6 +120,8 @@ def require_memory(size: float, what: str, way_out: str) -> None:
 
 def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any:
     """Put a labelled input's last `axes` axes in the states' order, if its labels name states."""
+    if axes == 1 and isinstance(value, list | tuple) and value and isinstance(value[0], _LABELLED):
+        return [by_state(name, item, states) for item in value]
     if isinstance(value, dict):
         _is_labelled(name, list(value), states, required=True)
         return [value[state] for state in states]
@@ -126,7 +131,12 @@ def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any
         for axis in range(value.ndim)[-axes:]:
             if _is_labelled(name, list(value.axes[axis]), states):
                 value = value.reindex(states, axis=axis)
+    elif labels := getattr(value, "_labels", ()):  # A fuzzy number made from labelled arrays.
+        for back, own in enumerate(labels[::-1][:axes]):
+            if own and _is_labelled(name, own, states):
+                value = value[..., [own.index(state) for state in states], *[slice(None)] * back]
     elif isinstance(value, xr.DataArray):
+        value = value.transpose("sample", ..., missing_dims="ignore")
         for dim in value.dims:
             if dim in value.indexes and _is_labelled(name, list(value.indexes[dim]), states):
                 value = value.sel({dim: list(states)})

@@ -90,3 +90,14 @@ def test_a_centroid_needs_the_whole_range_of_levels():
         ff.defuzzify(ff.simulate(STABLE, BOX, 1, levels=[0.5, 1]))
     crisp = ff.simulate(STABLE, [0.5, 0], 3)
     np.testing.assert_array_equal(ff.defuzzify(crisp), crisp.center)
+
+
+def test_swept_orders_go_with_their_dimension():
+    swept = ff.sweep(STABLE, BOX, 5, {"order": [0.3, 0.6]})
+    for part in (swept, swept.center):
+        xr.testing.assert_allclose(
+            ff.nabla_difference(part, swept.order).sel(order=0.6),
+            ff.nabla_difference(part.sel(order=0.6), 0.6),
+        )
+    with pytest.raises(ValueError, match="another time step than dt=1"):
+        ff.nabla_difference(swept.center[:, ::2], 0.5)

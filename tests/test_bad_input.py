@@ -145,3 +145,13 @@ def test_labelled_parameters_are_matched_by_name():
     for spelling in (weights, weights.stack().to_xarray()):
         network = ff.Network(spelling, pd.Series({"x2": -0.05, "x1": 0.1}), {"x2": 0.35, "x1": 0.6})
         assert network.parameters == STABLE.parameters
+
+
+def test_fuzzy_numbers_and_params_keep_their_labels():
+    peaks = pd.Series({"x2": 2.0, "x1": 1.0})
+    start = 2 * ff.triangular(peaks - 1, peaks, 5)
+    assert ff.simulate(STABLE, start, 0).center.values.tolist() == [[2, 4]]
+    system = ff.System(lambda t, x, p: p["b"], 0, states=2, operator="caputo", params={"b": peaks})
+    assert system.params["b"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="peak must have the other corners' labels"):
+        ff.triangular(peaks - 1, peaks[::-1], 5)

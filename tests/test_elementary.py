@@ -94,6 +94,9 @@ RANGES = {
     "softplus": (lambda x: np.logaddexp(0, x), (-1000, 2, 1000), (0, 1000)),
     "arctan": (np.arctan, (-5, 3, 4), (np.arctan(-5), np.arctan(4))),
     "division across zero": (lambda x: 1 / x, (-1, 1, 2), (-np.inf, np.inf)),
+    "pole of a power": (lambda x: x**-3, (-1, 0.5, 1), (-np.inf, np.inf)),
+    "root that touches zero": (lambda x: np.sqrt(1 - x * x), (-1, 0.1, 1), (0, 1)),
+    "root of a root": (lambda x: np.sqrt(np.tanh(x)) ** 0.3, (0, 0.2, 1), (0, np.tanh(1) ** 0.15)),
     "log outside its domain": (np.log, (-1, 1, 2), (-np.inf, np.inf)),
     "root outside its domain": (lambda x: np.minimum(np.sqrt(x), 5), (-1, 1, 2), (-np.inf, np.inf)),
 }

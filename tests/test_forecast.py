@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,8 +110,8 @@ def test_a_backtest_scores_what_predict_would_have_said(gappy):
     hits, errors = [], []
     for end in range(840, 898):
         sol = forecaster.predict(3, history=gappy[:end], levels=[0.3]).isel(t=-1).squeeze()
+        assert sol.center.item() == pytest.approx(scores.forecast[end - 840].item(), rel=1e-10)
         if gappy.iloc[[end - 1, end + 2]].notna().all():
-            assert sol.center.item() == pytest.approx(scores.forecast[end - 840].item(), rel=1e-10)
             hits.append(bool(sol.lower <= gappy.iloc[end + 2] <= sol.upper))
             errors.append(sol.center.item() - gappy.iloc[end + 2])
     assert (scores["count"], scores.coverage) == (len(hits), np.mean(hits))
@@ -174,3 +176,33 @@ def test_the_summary_compares_with_a_plain_var():
 )
 def test_exact_series_are_continued(x):
     assert_close(ff.Forecaster().fit(x[:200]).predict(10).center[:, 0], x[200:], 1e-4)
+
+
+def band(forecaster, **options):
+    sol = forecaster.predict(1, levels=[0.1], **options).isel(state=0)
+    return (sol.upper - sol.lower).item()
+
+
+def test_bands_follow_each_columns_own_past():
+    x = NOISE[:1000] * np.where(np.arange(1000) < 700, 1, 10)
+    stopped = np.where(np.arange(1000) < 700, NOISE[1000:], np.nan)
+    alone = ff.Forecaster().fit(x)
+    with pytest.warns(ff.FitWarning, match="'x2'"):
+        assert band(ff.Forecaster().fit(np.c_[x, stopped])) == pytest.approx(band(alone), rel=0.2)
+    assert band(alone, history=x[:500]) < 0.2 * band(alone)
+
+
+def test_regular_gaps_are_fitted_sanely_or_refused():
+    data = NOISE[:1200].reshape(2, 600).T.copy()
+    data[::3, 1] = np.nan
+    with warnings.catch_warnings(action="ignore", category=ff.FitWarning):
+        assert abs(ff.Forecaster().fit(data).predict(12).center).max() < 3
+    data[1::3, 1] = np.nan
+    with pytest.raises(ValueError, match="too broken in column 'x2'"):
+        ff.Forecaster().fit(data)
+
+
+def test_errors_of_one_sign_still_give_a_band_on_both_sides():
+    t = np.arange(200.0)
+    sol = ff.Forecaster(lags=0).fit(t**2).predict(1).sel(r=0.1)
+    assert sol.lower < sol.center < sol.upper

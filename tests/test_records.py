@@ -33,6 +33,8 @@ SPELLINGS = {
     "csv, day first": through_csv(DAILY, "%d/%m/%Y"),
     "csv, month first": through_csv(DAILY, "%m/%d/%Y"),
     "csv with offsets": through_csv(DAILY.tz_localize("Europe/Berlin")),
+    "coded dates": through_csv(DAILY, "%Y%m%d"),
+    "date column beside an id": DAILY.reset_index().rename_axis("id"),
     "integers": DAILY.astype(int),
     "nullable": DAILY.astype("Int64"),
     "float32": DAILY.astype("float32"),
@@ -84,7 +86,7 @@ def test_absent_dates_keep_the_grid(frequency, zone):
 
 @pytest.mark.parametrize(
     "index",
-    [pd.date_range("2021-03-01", periods=124, freq=f) for f in ("SMS", "bh")]
+    [pd.date_range("2021-03-01", periods=124, freq=f) for f in ("SMS", "bh", "WOM-3FRI")]
     + [pd.RangeIndex(1700, 2320, 5), 1959 + np.arange(124) / 12],
 )
 def test_other_grids(index):
@@ -137,6 +139,13 @@ def with_cell(value):
             through_csv(DAILY.set_axis(pd.date_range("2001", periods=120, freq="MS")), "%d/%m/%Y"),
             "reads as two dates",
         ),
+        (through_csv(DAILY, "%d-%b-%y"), "four-digit year"),
+        (
+            through_csv(
+                DAILY.set_axis(pd.date_range("2001", periods=120, freq="MS", name="date")), "%Y%m"
+            ),
+            "month or week",
+        ),
         (np.ones((30, 2, 2)), "series must be a pandas"),
         (VALUES * 1j, "not a finite number"),
         ([], "series must have time along its rows"),
@@ -145,3 +154,25 @@ def with_cell(value):
 def test_bad_records_are_named_by_column_row_and_value(series, message):
     with pytest.raises((TypeError, ValueError), match=message):
         forecast(series, log=True)
+
+
+def test_a_history_is_placed_by_its_own_numbers():
+    by_five, series = pd.Series(VALUES, 5 * np.arange(120)), pd.Series(VALUES)
+    assert ff.Forecaster().fit(by_five).predict(1, history=by_five).t == 600
+    assert ff.Forecaster().fit(series[6:100]).predict(1, history=series).t == 120
+
+
+def test_a_history_in_another_time_zone():
+    series = DAILY.tz_localize("Asia/Tokyo")
+    forecaster = ff.Forecaster().fit(series)
+    xr.testing.assert_identical(
+        forecaster.predict(1, history=series.tz_convert("UTC")), forecaster.predict(1)
+    )
+
+
+def test_years_with_quarters_and_dates_far_from_now():
+    frame = pd.DataFrame(
+        {"year": 1600 + np.arange(120) // 4, "quarter": 1.0 + np.arange(120) % 4, "gdp": VALUES}
+    )
+    sol = forecast(frame)
+    assert (sol.state.item(), sol.t.values[1]) == ("gdp", np.datetime64("1630-04-01"))

@@ -91,7 +91,7 @@ def test_a_killed_sweep_finishes_only_what_is_missing(expected, tmp_path):
     xr.testing.assert_identical(
         ff.sweep(**CALL, reduce=counted, store=path, workers=1).load(), expected
     )
-    assert sum(points) <= 64
+    assert len(points) == 1
 
 
 @pytest.fixture(scope="module", params=["finished", "unfinished"])

@@ -36,7 +36,22 @@ def unpacked(t, x, p):
     return -flow, flow - 0.1 * s - i, 0.0
 
 
+def copied(t, x, p):
+    matrix, first, second = p["A"].copy(), x.flatten(), +x
+    before = matrix @ x
+    matrix *= 2
+    first[0], second[1] = x[1], -x[0]
+    return before - matrix @ first + 0.1 * second - x
+
+
 FORMS = {
+    "copies": copied,
+    "more array functions": lambda t, x, p: (
+        np.diag(p["v"]) @ np.cumsum(x)
+        + np.diff(x, prepend=0) * 0.1
+        - np.dot(2, x.astype(float))
+        + np.sum(np.outer(x, x), axis=(0, 1)) * np.append(np.diff(x, 2), [0, 0.1])
+    ),
     "hopfield": lambda t, x, p: p["A"] @ np.tanh(x) - x,
     "constant matrix": lambda t, x, p: x @ A - A.T.dot(np.ones(3)) - x,
     "computed matrix": lambda t, x, p: -(p["k"] * p["A"]) @ x - (x @ x) * p["v"],
@@ -55,7 +70,7 @@ FORMS = {
     "constants": lambda t, x, p: [1, 0.5, -2],
     "powers": lambda t, x, p: -(x**3) + abs(x) ** p["k"] * 0.1 - 2**x * 0.1,
     "forcing": lambda t, x, p: np.sin(p["k"] * t) + np.exp(-t) * (t % 2 < 1) - x,
-    "where": lambda t, x, p: np.where((t > 1) & (t <= 4), p["v"], -x),
+    "where": lambda t, x, p: np.where(((t > 1) & (t <= 4)) ^ (t > 3), p["v"], -x),
     "where hides nan": lambda t, x, p: (
         np.where(t > 0, np.sin(t) / t, 1) - np.where(t < 99, x, np.log(-1 - x * x))
     ),

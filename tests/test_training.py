@@ -248,3 +248,41 @@ def test_labelled_data_is_matched_by_name():
         xr.DataArray(PAIRS[1], {"state": ["x1", "x2"]}, ("sample", "state")),
     )
     assert ff.energy(PUBLISHED, frame[["x2", "x1"]], array.T[::-1]) == ff.energy(PUBLISHED, *PAIRS)
+
+
+@pytest.mark.parametrize("optimizer", ["least-squares", "adam"])
+@pytest.mark.parametrize(("states", "scale"), [(2, 1e-4), (2, 1e9), (15, 1e6)])
+def test_a_linear_fit_does_not_depend_on_the_units(optimizer, states, scale):
+    x = scale * np.random.default_rng(0).normal(size=(200, states))
+    start = ff.Network(np.zeros((states, states)), 0, 0.2, "identity")
+    result = ff.train(start, x, 0.5 * x + scale, steps=1, fixed="order", optimizer=optimizer)
+    np.testing.assert_allclose(result.model.bias, scale, rtol=1e-3)
+
+
+@pytest.mark.parametrize("optimizer", ["least-squares", "adam"])
+def test_a_systems_parameters_may_be_far_from_one(optimizer):
+    truth = ff.System(
+        lambda t, x, p: p["a"] * x * (1 - x / p["K"]),
+        0.8,
+        states="n",
+        operator="caputo",
+        params={"a": 0.3, "K": 1e6},
+    )
+    record = ff.simulate(truth, [[1e4]], 60).center[:, 1:]
+    result = ff.train(
+        truth.replace(a=0.2, K=2e6, order=0.6), [[1e4]], record, steps=60, optimizer=optimizer
+    )
+    np.testing.assert_allclose(theta_of(result.model), theta_of(truth), rtol=1e-2)
+
+
+def test_adam_tells_a_crawl_from_a_minimum():
+    with pytest.warns(ff.FitWarning, match="did not converge"):
+        ff.train(STABLE, *PAIRS, optimizer="adam", learning_rate=1e-7, epochs=128)
+    assert ff.train(ff.train(PUBLISHED, *PAIRS).model, *PAIRS, optimizer="adam").converged
+
+
+def test_a_record_in_a_list_keeps_its_labels_and_mask():
+    record = ff.simulate(STABLE, [1, -1], 9).center[1:].to_pandas()
+    masked = np.ma.masked_equal(record.mask(record > 1, -999).values, -999)
+    for spelling in (record[["x2", "x1"]], masked):
+        assert ff.energy(STABLE, [[1, -1]], [spelling], steps=9) < 1e-28

@@ -163,7 +163,7 @@ def test_an_overflow_of_algorithm_1_raises_no_warning():
 
 def test_chaos_warns_with_the_gap_and_still_encloses():
     chaotic = LOGISTIC.replace(mu=2.5)
-    with pytest.warns(ff.ToleranceWarning, match=r"max_boxes=64 .* gap .* [0-9.e+]+%"):
+    with pytest.warns(ff.ToleranceWarning, match=r"max_boxes=64.* gap .* [0-9.e+]+%"):
         sol = ff.simulate(
             chaotic, ff.triangular(0.29, 0.3, 0.31), 18, method="zadeh", max_boxes=64
         ).sel(r=0)
@@ -193,3 +193,36 @@ def test_threads_samples_and_keep_change_nothing_that_they_should_not():
 def test_a_run_too_long_for_one_box_is_refused_at_once():
     with pytest.raises(ValueError, match="max_boxes"):
         ff.simulate(STABLE, BOX, 10**7, method="zadeh", keep=[-1])
+
+
+@pytest.mark.filterwarnings("ignore::fuzzyfrac.DivergenceWarning")
+@pytest.mark.parametrize("method", ["hukuhara", "zadeh"])
+@pytest.mark.parametrize(
+    ("function", "corners"),
+    [
+        (lambda x: 1 / (1 + x**8), (1, 100, 200)),
+        (lambda x: 1 / (1 + np.exp(-x)), (-40, -35.5, 1)),
+        (lambda x: 1 / (1 + np.exp(-50 * x)), (-1, -0.6, 0.1)),
+        (lambda x: -np.tanh(np.exp(20 * x) ** 5), (-0.5, 0.85, 1)),
+        (lambda x: -np.log(1 + np.exp(-x)), (-40, -35.5, 1)),
+    ],
+)
+def test_a_cut_that_spans_many_decades_is_still_enclosed(function, corners, method):
+    model = ff.System(lambda t, x, p: function(x), 0, states="x", operator="riemann-liouville")
+    sol = ff.simulate(model, ff.triangular(*corners), 1, levels=2, method=method)
+    highest = function(np.array(corners, float)).max()
+    assert sol.upper[1, 0, 0] >= highest - 1e-15
+    if method == "zadeh":
+        assert sol.attained_upper[1, 0, 0] == pytest.approx(highest)
+        assert_tight(sol)
+
+
+@pytest.mark.parametrize("method", ["hukuhara", "zadeh"])
+def test_a_cut_may_rest_on_the_edge_of_a_domain(method):
+    model = ff.System(lambda t, x, p: np.sqrt(np.tanh(x)), 0.5, states="x", operator="caputo")
+    assert (
+        ff.simulate(
+            model, ff.triangular(0, 0.3, 1), 200, levels=2, keep=slice(9), method=method
+        ).lower[..., 0]
+        == 0
+    ).all()

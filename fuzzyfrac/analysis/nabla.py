@@ -71,7 +71,7 @@ def _along_time(
     if isinstance(series, xr.Dataset):
         return _on_result(rule, name, series, order, dt)
     if isinstance(series, xr.DataArray):
-        return _on_labelled(rule, name, series, order)
+        return _on_labelled(rule, name, series, order, dt)
     if isinstance(series, pd.DataFrame):
         values = _on_array(rule, name, series, by_state("order", order, list(series.columns)))
         return pd.DataFrame(values, series.index, series.columns)
@@ -104,14 +104,12 @@ def _on_array(rule: Callable[..., Floats], name: str, series: Any, order: Any) -
 
 
 def _on_labelled(
-    rule: Callable[..., Floats], name: str, series: xr.DataArray, order: Any
+    rule: Callable[..., Floats], name: str, series: xr.DataArray, order: Any, dt: float
 ) -> xr.DataArray:
-    if "t" in series.indexes and series["t"].dtype.kind in "iuf":
-        spacing = np.diff(series["t"].values)
-        if not ((spacing > 0).all() and np.allclose(spacing, spacing[:1], rtol=1e-6, atol=0)):
-            raise ValueError(f"{name} has gaps in t; the memory needs every step, in order")
+    if "t" in series.indexes and series["t"].dtype.kind in "iuf" and series.sizes["t"]:
+        _check_times(name, series["t"].values, dt, series["t"].values[0])
     arranged = series.transpose("t", ..., "state", missing_dims="ignore")
-    return arranged.copy(data=_on_array(rule, name, arranged, _orders(order, series))).transpose(
+    return arranged.copy(data=_on_array(rule, name, arranged, _orders(order, arranged))).transpose(
         *series.dims
     )
 
@@ -120,19 +118,10 @@ def _on_result(
     rule: Callable[..., Floats], name: str, result: xr.Dataset, order: Any, dt: float
 ) -> xr.Dataset:
     check_result(name, result, ("lower", "upper", "center"))
-    t = result["t"].values
-    if (
-        t.ndim != 1
-        or t.dtype.kind not in "iuf"
-        or not np.allclose(t, dt * np.arange(len(t)), 1e-9, 0)
-    ):
-        raise ValueError(
-            f"{name} has gaps in t, or another time step: t must be 0, dt, 2·dt, … with dt={dt:g}. "
-            "Simulate without `keep`, and pass the model's dt."
-        )
+    _check_times(name, t := result["t"].values, dt, 0)
     # No weight of the sum is negative, so each end goes through it alone. So too for its inverse.
     dims = result["lower"].transpose("t", ..., "state", "r", missing_dims="ignore").dims
-    orders = _orders(order, result)
+    orders = _orders(order, result["center"].transpose(*dims[:-1]))
     before = {end: result[end].transpose(*dims).values for end in ("lower", "upper")}
     lower, upper = (_on_array(rule, name, ends, orders[..., None]) for ends in before.values())
     center = _on_array(rule, name, result["center"].transpose(*dims[:-1]), orders)
@@ -163,7 +152,22 @@ def _on_result(
     )
 
 
-def _orders(order: Any, labelled: xr.Dataset | xr.DataArray) -> Floats:
-    if "state" in labelled.indexes:
-        order = by_state("order", order, list(labelled.indexes["state"]))
+def _orders(order: Any, series: xr.DataArray) -> Floats:
+    """The orders, to broadcast against one step of a series whose first dimension is time."""
+    if isinstance(order, xr.DataArray) and order.ndim and set(order.dims) <= set(series.dims[1:]):
+        order = order.reindex_like(series).variable.set_dims(series.dims[1:])
+    elif "state" in series.indexes:
+        order = by_state("order", order, list(series.indexes["state"]))
     return unit_interval("order", order)
+
+
+def _check_times(name: str, t: Any, dt: float, start: float) -> None:
+    if (
+        t.ndim != 1
+        or t.dtype.kind not in "iuf"
+        or not np.allclose(t - start, dt * np.arange(len(t)), 1e-9, 1e-6 * dt)
+    ):
+        raise ValueError(
+            f"{name} has gaps in t, or another time step than dt={dt:g}. The memory needs every "
+            "step from the first: simulate without `keep`, and pass the model's dt."
+        )

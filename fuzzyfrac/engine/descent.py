@@ -18,7 +18,8 @@ class Descent(NamedTuple):
     mean: Table
     square: Table
     decayed: Table  # The two decays, to the power of the updates so far.
-    is_free: Table  # 1 or 0.
+    units: Table  # What a step of 1 is for each value; 0 holds it fixed.
+    per_energy: Any  # One over the energy's unit, beside which EPSILON is small.
     batch_size: Any
 
 
@@ -53,10 +54,11 @@ def _update(state: Descent, gradient: Array, scale: Pack, rate: Pack, orders: In
     rate = rate * np.sqrt(1 - state.decayed[1]) / (1 - state.decayed[0])
     for i in loop(0, gradient.size, LANES):
         count = gradient.size - i
-        slope = where(state.is_free.read(i, count) > 0, scale * gradient.read(i, count), 0.0)
+        unit = state.units.read(i, count)
+        slope = where(unit > 0, scale * state.per_energy * unit * gradient.read(i, count), 0.0)
         mean = MEAN_DECAY * state.mean.read(i, count) + (1 - MEAN_DECAY) * slope
         square = SQUARE_DECAY * state.square.read(i, count) + (1 - SQUARE_DECAY) * slope * slope
-        value = state.values.read(i, count) - rate * mean / (np.sqrt(square) + EPSILON)
+        value = state.values.read(i, count) - unit * rate * mean / (np.sqrt(square) + EPSILON)
         is_order = Pack.lane_numbers() < orders - i
         value = where(is_order, np.minimum(np.maximum(value, 0.0), 1.0), value)
         for array, pack in ((state.mean, mean), (state.square, square), (state.values, value)):

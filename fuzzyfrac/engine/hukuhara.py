@@ -89,7 +89,7 @@ class Hukuhara(SlottedMachine):
         for k in loop(self.depth):
             f, g = self._f(k), self._g(k)
             cuts = [Cut(d, x[f], x[g]) for d, x in zip(centers, operands, strict=True)]
-            out[f], out[g] = operation.spreads(value, *cuts)
+            out[f], out[g] = operation.enclose(value, *cuts)
 
     def multiply(self, matrix: Matrix) -> None:
         multiply_centers(matrix, self.rows, 1, ~self.by_point)

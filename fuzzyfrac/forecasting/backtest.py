@@ -48,7 +48,7 @@ def backtest(
         By horizon and state, in the series' units: `rmse`, `rmse_persistence`, `rmse_ar` (a plain
         AR by AIC, after the same `log` and `season`) and `count`, the forecasts scored. `coverage`
         is by r too, and should be near 1 - r. `forecast` and `observed` are by origin too;
-        an origin with a missing value has no forecast, and is not scored.
+        a forecast is scored if both its origin and its target were observed.
     """
     instance_of("forecaster", forecaster, Forecaster, "an ff.Forecaster")
     listed = np.unique(real_array("horizons", horizons))

@@ -26,9 +26,10 @@ def spreads(errors: Floats, levels: Floats) -> tuple[Floats, Floats]:
             np.take_along_axis(ranked, x(rank).astype(int), -1) for x in (np.floor, np.ceil)
         )
         spread = np.minimum(below + rank % 1 * (above - below), above)
-        is_unknown = np.isnan(errors).all(axis=-1, keepdims=True) & (levels < 1)
-        sides.append(np.where(is_unknown, np.inf, spread))
-    return sides[0], sides[1]
+        sides.append(np.where(count > 0, spread, np.where(levels < 1, np.inf, 0.0)))
+    # That no error has yet fallen on one side does not make it certain. It mirrors the other.
+    f, g = sides
+    return np.where(f == np.inf, g, f), np.where(g == np.inf, f, g)
 
 
 def windows(errors: Floats) -> Floats:

@@ -44,8 +44,8 @@ class Dynamics:
 
         def fit_on(filled: Floats) -> Dynamics:
             equations = (
-                fit_equation(filled, i, seen, lags, activation, plain=plain)
-                for i, seen in enumerate(is_observed.T)
+                fit_equation(filled, i, is_observed, lags, activation, plain=plain)
+                for i in range(x.shape[1])
             )
             return cls(scaling, tuple(equations), activation)
 
@@ -115,12 +115,12 @@ class Dynamics:
             corrections[FILL_REACH + t] = filled[lags + t] - guess[t]
         return filled[lags:]
 
-    def _bridged(self, x: Floats) -> Floats:
-        """Filled, then bent to meet the value that ends each gap, as far as the series persists.
+    def _bridged(self, x: Floats, filled: Floats) -> Floats:
+        """Filled values, bent to meet the value that ends each gap, as far as the series persists.
 
         Otherwise that value would look like a sudden jump, and be extrapolated as one.
         """
-        filled, rows = self._filled(x), np.arange(len(x))
+        filled, rows = filled.copy(), np.arange(len(x))
         for i, equation in enumerate(self.equations):
             seen = rows[~np.isnan(x[:, i])]
             gaps = rows[np.isnan(x[:, i]) & (seen[0] < rows) & (rows < seen[-1])]
@@ -133,15 +133,22 @@ class Dynamics:
     def forecasts(
         self, values: Floats, first: int, origins: Integers, horizons: Integers
     ) -> Floats:
-        """Shaped (origin, horizon, state). Each uses the rows up to its origin alone.
+        """Shaped (origin, horizon, state). Each uses the rows up to its origin alone."""
+        x = self.scaling.standardise(values, first)
+        filled, result = self._filled(x), np.empty((len(origins), len(horizons), x.shape[1]))
+        # From inside a gap, its end is still unknown.
+        in_gap = np.isnan(x[origins]).any(axis=1)
+        for series, own in ((filled, in_gap), (self._bridged(x, filled), ~in_gap)):
+            if own.any():
+                result[own] = self._continued(series, origins[own], horizons)
+        with np.errstate(all="ignore"):
+            return (
+                self.scaling.baseline(first + origins[:, None] + horizons)
+                + self.scaling.scale * result
+            )
 
-        So an origin inside a gap that closes later has no forecast, and gives NaN.
-        """
-        x, steps, lags = (
-            self._bridged(self.scaling.standardise(values, first)),
-            int(horizons.max()),
-            self.lags,
-        )
+    def _continued(self, x: Floats, origins: Integers, horizons: Integers) -> Floats:
+        steps, lags = int(horizons.max()), self.lags
         x = np.concatenate([x, np.zeros((steps, x.shape[1]))])
         memory, c = self._memory(x), self._memory_weights(steps).T.copy()[:, None]
         padded = np.concatenate([np.repeat(x[:1], lags, axis=0), x])
@@ -159,12 +166,7 @@ class Dynamics:
                     swaps[:, h] = (value - paths[:, lags + h]).T
                     paths[:, lags + h] = value
             result[start : start + size] = paths[:, lags - 1 + horizons]
-        result[np.isnan(values[origins]).any(axis=1) & (origins < len(values) - 1)] = np.nan
-        with np.errstate(all="ignore"):
-            return (
-                self.scaling.baseline(first + origins[:, None] + horizons)
-                + self.scaling.scale * result
-            )
+        return result
 
 
 def carried_forward(x: Floats) -> Floats:

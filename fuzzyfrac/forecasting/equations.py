@@ -46,6 +46,20 @@ def lagged(x: Floats, rows: Integers, lags: int) -> Floats:
     return columns
 
 
+def unbroken(is_observed: Any) -> Any:
+    """The values that can be fitted. Right after a gap, an error is that of a longer horizon."""
+    return is_observed & np.r_[np.zeros_like(is_observed[:1]), is_observed[:-1]]
+
+
+def _most_lags(is_observed: Any, rows: Integers) -> int:
+    most = min(MOST_AUTO_LAGS, (len(rows) + 1) // (ROWS_PER_WEIGHT * is_observed.shape[1]))
+    # Under regular gaps a lag may never be observed. Its filled values would only echo the others.
+    for lag in range(2, most + 1) if not is_observed.all() else ():
+        if (is_observed[rows - lag].mean(axis=0) < 0.2 * is_observed[rows - 1].mean(axis=0)).any():
+            return lag - 1
+    return most
+
+
 def fit_equation(
     x: Floats,
     state: int,
@@ -56,13 +70,8 @@ def fit_equation(
     plain: bool = False,
 ) -> Equation:
     """`x` has its gaps filled; only observed rows are fitted. A `plain` equation has order 0."""
-    states, observed = x.shape[1], np.flatnonzero(is_observed)
-    # After a gap, the error is that of a longer horizon.
-    unbroken = observed[1:][np.diff(observed) == 1]
-    usable = unbroken if 2 * len(unbroken) > len(observed) else observed[1:]
-    most = (
-        min(MOST_AUTO_LAGS, len(observed) // (ROWS_PER_WEIGHT * states)) if lags is None else lags
-    )
+    states, usable = x.shape[1], np.flatnonzero(unbroken(is_observed[:, state]))
+    most = _most_lags(is_observed, usable) if lags is None else lags
     targets = difference(np.repeat(x[:, [state]], len(NODES), axis=1), NODES)
 
     def gram(rows: Integers, lags: int) -> Floats:
@@ -75,7 +84,7 @@ def fit_equation(
         # With lags, orders 0 and 1 are the same VAR. The last term breaks that tie.
         return nested, aic(squares, rows, used[:, None]) + 1e-4 * SCANNED[: squares.shape[1]]
 
-    common = usable[usable >= observed[0] + most]
+    common = usable[usable >= usable[0] - 1 + most]
     whole, choices = gram(common, most), np.arange(most + 1) if lags is None else np.array([lags])
     scores = scan(whole, len(common), choices)[1]
     gain = float(scores[:, [0, -1]].min() - scores.min() - 2)
@@ -84,7 +93,7 @@ def fit_equation(
     lags = int(choices[(scores[:, [0, -1]] if is_var else scores).min(axis=1).argmin()])
 
     # The rows that the common sample left out join the final fit.
-    rows = usable[usable >= observed[0] + lags]
+    rows = usable[usable >= usable[0] - 1 + lags]
     kept = np.r_[: 1 + states * lags, -len(NODES) : 0]
     final = whole[np.ix_(kept, kept)] + gram(rows[: len(rows) - len(common)], lags)
     nested, scores = scan(final, len(rows), np.array([lags]))

@@ -11,6 +11,7 @@ from ..models.activation import Activation
 from ..threads import single_threaded_blas
 from .bands import RECENT_ERRORS, windows
 from .dynamics import Dynamics
+from .equations import unbroken
 from .record import Record
 
 FEWEST_VALUES = 20
@@ -55,7 +56,7 @@ class Fitted:
     def of(cls, name: str, record: Record, settings: Settings) -> Fitted:
         values = settings.working_values(name, record)
         check_enough(name, record, settings)
-        seen = np.cumsum(~np.isnan(values), axis=0).min(axis=1)  # By the sparsest column.
+        seen = np.cumsum(unbroken(~np.isnan(values)), axis=0).min(axis=1)  # The sparsest column.
         # Enough for a full set of errors at short horizons, and on a long record at long ones too.
         held_out = np.clip(
             0.2 * seen[-1], RECENT_ERRORS + 50, RECENT_ERRORS + MOST_MEASURED_HORIZONS
@@ -69,11 +70,6 @@ class Fitted:
                 for part in (values, values[:split])
             )
         return cls(settings, record, whole, early, split)
-
-    def first_new_origin(self, record: Record) -> int:
-        """The first row of a longer record whose forecasts reach only past the fitted one."""
-        end = self.record.first + len(self.record.values) - 1 - record.first
-        return max(end, self.dynamics.lags)
 
     def errors(
         self, record: Record, horizons: Integers, first_origin: int, dynamics: Dynamics
@@ -93,7 +89,10 @@ class Fitted:
         errors = self.rehearsed_errors(horizons)
         seen = np.cumsum(~np.isnan(record.values), axis=0).min(axis=1)
         needed = int(np.searchsorted(seen, seen[-1] - RECENT_ERRORS)) - int(horizons.max())
-        first_origin = max(self.first_new_origin(record), needed)
+        fitted_end = self.record.first + len(self.record.values) - 1 - record.first
+        if fitted_end >= len(record.values):  # The rehearsal's errors lie in this record's future.
+            errors, fitted_end = errors[:0], 0
+        first_origin = max(fitted_end, needed, self.dynamics.lags)
         if first_origin < len(record.values) - 1:
             errors = np.concatenate(
                 [errors, self.errors(record, horizons, first_origin, self.dynamics)]
@@ -105,7 +104,7 @@ def observed(values: Floats, origins: Integers, horizons: Integers) -> Floats:
     """What came after each origin, shaped (origin, horizon, state); NaN where it is not scored."""
     rows = np.minimum(origins[:, None] + horizons, len(values))
     following = np.concatenate([values, np.full_like(values[:1], np.nan)])[rows]
-    return np.where(np.isnan(values[origins, None]).any(axis=2, keepdims=True), np.nan, following)
+    return np.where(np.isnan(values[origins, None]), np.nan, following)
 
 
 def check_enough(name: str, record: Record, settings: Settings) -> None:
@@ -124,6 +123,13 @@ def check_enough(name: str, record: Record, settings: Settings) -> None:
             raise ValueError(
                 f"{name} is too short: column {state!r} has {len(values)} values in "
                 f"{len(column)} rows, and at least {needed} are needed{asked}"
+            )
+        pairs = unbroken(~np.isnan(column)).sum()
+        if pairs < max(0.25 * len(values), 0.75 * needed):
+            raise ValueError(
+                f"{name} is too broken in column {state!r}: of its {len(values)} values, only "
+                f"{pairs} follow the row before. Forecast that column alone, at its own time "
+                "step, after .dropna()."
             )
         if np.ptp(values) == 0:
             raise ValueError(

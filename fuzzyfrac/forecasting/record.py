@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from ..checks import Floats, brief, require_memory
+from .dates import TIME_NAMES, with_time_index
 from .timeline import Timeline, find_timeline, require_dense
 
 MAX_COLUMNS = 100
-TIME_NAMES = ("date", "datetime", "time", "year")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ def _cell_error(name: str, column: Any, row: Any, value: Any, reason: str) -> Va
 
 def read_record(name: str, series: Any, like: Record | None = None) -> Record:
     """With `like`, the record takes that one's states and grid."""
-    frame, has_times = _with_time_index(name, _as_frame(name, series))
+    frame = with_time_index(name, _as_frame(name, series))
     if like is not None:
         frame = _matching_columns(name, frame, like.states)
     if not 0 < frame.shape[1] <= MAX_COLUMNS or not len(frame):
@@ -62,7 +61,8 @@ def read_record(name: str, series: Any, like: Record | None = None) -> Record:
         timeline = find_timeline(name, frame.index)
         positions = timeline.place(frame.index)[0]
     else:
-        timeline, positions = like.timeline, _positions_like(name, frame.index, has_times, like)
+        is_array = not isinstance(series, pd.Series | pd.DataFrame | xr.DataArray)
+        timeline, positions = like.timeline, _positions_like(name, frame.index, is_array, like)
     require_memory(400.0 * (np.ptp(positions) + 1), name, "Use its recent part.")
     values = np.full((np.ptp(positions) + 1, len(states)), np.nan)
     values[positions - positions[0]] = numbers
@@ -90,85 +90,6 @@ def _as_frame(name: str, series: Any) -> pd.DataFrame:
         f"{name} must be a pandas Series or DataFrame, a DataArray or an array, with time along "
         f"the first of one or two axes; got {brief(series)}"
     )
-
-
-def _with_time_index(name: str, frame: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
-    """The frame in order of time, and whether it says what the times are."""
-    index, source = frame.index, "the index"
-    is_counter = index.dtype.kind in "iu" and index.name is None
-    for i, column in enumerate(frame.columns if is_counter and frame.shape[1] > 1 else ()):
-        if str(column).lower() in TIME_NAMES or _looks_like_dates(frame.iloc[:, i]):
-            index, source = pd.Index(frame.iloc[:, i]), f"column {column!r}"
-            frame, is_counter = frame.iloc[:, np.arange(frame.shape[1]) != i], False
-            break
-    times = _as_times(name, source, index)
-    if times.hasnans:
-        row = int(times.isna().argmax())
-        raise ValueError(
-            f"{name} has {brief(index[row])} in {source}, row {row}, which is not a date"
-        )
-    if times.has_duplicates:
-        rows = np.flatnonzero(times == times[times.duplicated()][0])
-        raise ValueError(
-            f"{name} has the duplicate date {index[rows[0]]} in {source}, rows {rows[0]} and "
-            f"{rows[1]}. Keep one of each, or average them with .groupby(level=0).mean()."
-        )
-    return frame.set_axis(times).sort_index(), not (is_counter and len(times) and times.min() == 0)
-
-
-def _looks_like_dates(column: pd.Series) -> bool:
-    if column.dtype.kind in "biufc":
-        return False
-    first = column.dropna().iloc[:1].astype(str)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return bool(
-            pd.to_numeric(first, errors="coerce").isna().all()
-            and pd.to_datetime(first, errors="coerce").notna().any()
-        )
-
-
-def _as_times(name: str, source: str, index: Any) -> Any:
-    """Dates, or numbers."""
-    if isinstance(index, pd.MultiIndex) or index.dtype.kind in "bcm":
-        raise TypeError(
-            f"{name} needs dates or numbers in {source}; got {type(index).__name__} of "
-            f"{index.dtype}"
-        )
-    if isinstance(index, pd.PeriodIndex):
-        return index.to_timestamp()
-    if isinstance(index, pd.DatetimeIndex):
-        return index
-    numbers = pd.Index(
-        pd.to_numeric(index.astype(object) if index.dtype.kind == "O" else index, errors="coerce")
-    )
-    if numbers.notna().any() or not len(index):
-        values = numbers.to_numpy(float, na_value=np.nan)
-        values = np.where(np.isfinite(values), values, np.nan)
-        return pd.Index(values.astype(np.int64) if (values % 1 == 0).all() else values)
-    return _parse_dates(name, source, index.astype(str).str.strip())
-
-
-def _parse_dates(name: str, source: str, text: Any) -> Any:
-    def parse(**options: Any) -> Any:
-        return pd.DatetimeIndex(pd.to_datetime(text, errors="coerce", utc=True, **options))
-
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        dates = parse(format="ISO8601")
-        if dates.isna().all():
-            dates, day_first = parse(), parse(dayfirst=True)
-            if not (dates.hasnans or day_first.hasnans or dates.equals(day_first)):
-                row = int((dates != day_first).argmax())
-                raise ValueError(
-                    f"{name} has {text[row]!r} in {source}, row {row}, which reads as two dates. "
-                    "Convert it with pd.to_datetime(…, format=…)."
-                )
-            dates = min(dates, day_first, key=lambda x: x.isna().sum())
-    # Offsets such as +02:00 give instants. If the clock time never changes, the dates are meant.
-    clock = text.str.extract(r"^(.*:\d\d)\s*[+-]\d\d:?\d\d$", expand=False)
-    if clock.notna().all():
-        wall = pd.DatetimeIndex(pd.to_datetime(clock, errors="coerce"))
-        return wall if (wall - wall.normalize()).nunique() == 1 else dates
-    return dates.tz_localize(None)
 
 
 def _numbers(name: str, state: str, column: pd.Series) -> Floats:
@@ -204,15 +125,20 @@ def _matching_columns(name: str, frame: pd.DataFrame, states: tuple[str, ...]) -
     )
 
 
-def _positions_like(name: str, index: Any, has_times: bool, like: Record) -> Any:
-    if not has_times:  # A bare array starts where the fitted record did.
-        return like.first + np.asarray(index)
-    if isinstance(index, pd.DatetimeIndex) == (like.timeline.kind == "number"):
+def _positions_like(name: str, index: Any, is_array: bool, like: Record) -> Any:
+    timeline, start = like.timeline, like.labels([0])[0]
+    # Row numbers are times only if the fitted record was labelled by row numbers too.
+    is_numbered = timeline.kind == "number" and timeline.step == 1 and 0 <= start < len(index)
+    if index.equals(pd.RangeIndex(len(index))) and (is_array or not is_numbered):
+        return like.first + np.arange(len(index))
+    is_dated = isinstance(index, pd.DatetimeIndex)
+    if is_dated == (timeline.kind == "number") or (timeline.zone == "UTC" and index.tz is None):
+        zone = " and has a time zone" * (timeline.zone is not None)
         raise ValueError(
-            f"{name} must be labelled like the fitted series, which starts at "
-            f"{like.labels([0])[0]}; got {index[0]}"
+            f"{name} must be labelled like the fitted series, which starts at {start}{zone}; got "
+            f"{index[0]}"
         )
-    positions, is_off = like.timeline.place(index)
+    positions, is_off = timeline.place(index)
     if is_off.any():
         raise ValueError(
             f"{name} has the row {index[is_off.argmax()]}, which is off the fitted series' time "

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from ..checks import Integers
 
@@ -21,7 +22,7 @@ class Timeline:
     | kind | a tick counts | detail |
     |---|---|---|
     | "number" | the labels themselves | |
-    | "clock" | nanoseconds | |
+    | "clock" | microseconds | |
     | "business" | working days | the weekdays that count, as in "1111100" |
     | "month" | months | the day of the month, or "first" or "last" working day |
     | "offset" | steps of a pandas frequency from `time` | the frequency |
@@ -31,13 +32,14 @@ class Timeline:
     origin: Any = 0
     step: Any = 1
     detail: Any = None
-    time: int = 0  # In nanoseconds: the time of day, or where an "offset" starts.
-    zone: str | None = None  # For dates with a time zone: "local" for its wall clock, or "UTC".
+    time: int = 0  # In microseconds: the time of day, or where an "offset" starts.
+    zone: str | None = None  # The time zone on whose clock the ticks are counted.
 
     def _naive(self, index: Any) -> Any:
         if index.tz is not None:
-            index = index.tz_convert(None) if self.zone == "UTC" else index.tz_localize(None)
-        return index.as_unit("ns").values
+            is_foreign = self.zone not in (None, str(index.tz))
+            index = (index.tz_convert(self.zone) if is_foreign else index).tz_localize(None)
+        return index.as_unit("us").values
 
     def _ticks(self, index: Any) -> Any:
         if self.kind == "number":
@@ -46,7 +48,7 @@ class Timeline:
         if self.kind == "business":
             return np.busday_count(np.datetime64(0, "D"), times.astype("M8[D]"), self.detail)
         if self.kind == "offset":
-            start = np.datetime64(self.time, "ns")
+            start = np.datetime64(self.time, "us")
             grid = pd.date_range(min(times[0], start), max(times[-1], start), freq=self.detail)
             return grid.searchsorted(times) - grid.searchsorted(start)
         return (times.astype("M8[M]") if self.kind == "month" else times).astype(np.int64)
@@ -56,13 +58,13 @@ class Timeline:
         if self.kind == "number":
             return ticks
         if self.kind == "clock":
-            return ticks.astype("M8[ns]")
+            return ticks.astype("M8[us]")
         if self.kind == "offset":
-            first = pd.Timestamp(self.time) + int(ticks.min()) * pd.tseries.frequencies.to_offset(
+            first = pd.Timestamp(np.datetime64(self.time, "us")) + int(ticks.min()) * to_offset(
                 self.detail
             )
             grid = pd.date_range(first, periods=np.ptp(ticks) + 1, freq=self.detail)
-            return grid.as_unit("ns").values[ticks - ticks.min()]
+            return grid.as_unit("us").values[ticks - ticks.min()]
         if self.kind == "business":
             days = np.busday_offset(np.datetime64(0, "D"), ticks, "forward", self.detail)
         else:
@@ -73,7 +75,7 @@ class Timeline:
                 days = np.busday_offset(after - 1, 0, "backward")
             else:
                 days = np.minimum(first + self.detail, after) - 1
-        return days + np.timedelta64(self.time, "ns")
+        return days + np.timedelta64(self.time, "us")
 
     def place(self, index: Any) -> tuple[Integers, Any]:
         """The positions of ascending labels, and which of them are off the grid."""
@@ -98,13 +100,10 @@ class Timeline:
         """This kind of grid, through the first label and with the most common step."""
         ticks = self._ticks(index)
         steps = np.diff(ticks) if len(ticks) > 1 else np.ones(1, int)
-        step = (
-            np.sort(steps)[(len(steps) - 1) // 2]
-            if steps.dtype.kind == "f"
-            else pd.Series(steps).mode()[0]
-        )
         if steps.dtype.kind == "f":
-            step = steps.sum() / np.round(steps / step).sum()
+            step = steps.sum() / np.round(steps / np.quantile(steps, 0.5, method="lower")).sum()
+        else:
+            step = pd.Series(steps).mode()[0]
         return replace(self, origin=ticks[0].item(), step=step.item() or 1)
 
 
@@ -139,28 +138,30 @@ def _candidates(index: Any) -> Iterator[Timeline]:
     if not isinstance(index, pd.DatetimeIndex):
         yield Timeline("number")
         return
-    zone, local = None if index.tz is None else "local", index.tz_localize(None).as_unit("ns")
+    zone, local = index.tz and str(index.tz), index.tz_localize(None).as_unit("us")
     times = local.values - local.values.astype("M8[D]")
     time, is_daily = int(times[-1].astype(np.int64)), (times == times[0]).all()
+
+    def by_frequency() -> Iterator[Timeline]:
+        if len(index) > 2 and (frequency := index.freqstr or pd.infer_freq(local)):
+            yield Timeline("offset", detail=frequency, time=int(local.asi8[0]), zone=zone)
+
     if isinstance(index.freq, pd.offsets.BusinessHour):
-        yield Timeline("offset", detail=index.freqstr, time=local[0].value, zone=zone)
+        yield from by_frequency()
     if is_daily:
         seen = "".join(str(int(count > 0)) for count in np.bincount(local.day_of_week, minlength=7))
-        if 4 <= seen.count("1") < 7 and (local[-1] - local[0]).days >= 13:
-            yield Timeline("business", detail=seen, time=time, zone=zone)
-        months = [
-            Timeline("month", detail=day, time=time, zone=zone)
-            for day in (31, int(local.day.max()), "first", "last", local[-1].day)
-        ]
-        clock = Timeline("clock", zone=zone)
         if len(index) > 1 and np.diff(local.values).min() > np.timedelta64(20, "D"):
+            days = (31, int(local.day.max()), "first", "last", local[-1].day)
+            months = [Timeline("month", detail=day, time=time, zone=zone) for day in days]
             matches = [(x.labels(x._ticks(index)) == local.values).mean() for x in months]
-            month = months[np.argmax(matches)]
-            yield from (month, clock) if max(matches) == 1 else (clock, month)
-        else:
-            yield clock
+            if max(matches) < 1:
+                yield Timeline("clock", zone=zone)
+                yield from by_frequency()
+            yield months[np.argmax(matches)]
+        elif 2 <= seen.count("1") < 7 and (local[-1] - local[0]).days >= 13:
+            yield Timeline("business", detail=seen, time=time, zone=zone)
+        yield Timeline("clock", zone=zone)
     # Steps within a day go by elapsed time, which only UTC shows without repeats.
     yield Timeline("clock", zone=zone and "UTC")
     yield Timeline("clock", zone=zone)
-    if len(index) > 2 and (frequency := index.freqstr or pd.infer_freq(local)):
-        yield Timeline("offset", detail=frequency, time=local[0].value, zone=zone)
+    yield from by_frequency()

@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from ..checks import Floats, brief, instance_of, real_array, require_memory, unit_interval
 from ..operations import spell
 from .shapes import Applied, Difference, Gathered, General, Shape, Trapezoid
+
+Labels = tuple[list[str] | None, ...]  # Names along the last axes.
 
 CHECKED_LEVELS = np.arange(101) / 100
 
@@ -37,11 +41,12 @@ class FuzzyNumber(NDArrayOperatorsMixin):
             instance_of(name, spread, Callable, "a function of r, such as lambda r: 0.1 * (1 - r)")
         self._shape: Shape = General(real_array("center", center), left_spread, right_spread)
         self._shape.spreads(CHECKED_LEVELS)
+        self._labels = _labels_of(center)
 
     @classmethod
-    def _of(cls, shape: Shape) -> FuzzyNumber:
+    def _of(cls, shape: Shape, labels: Labels = ()) -> FuzzyNumber:
         number = cls.__new__(cls)
-        number._shape = shape
+        number._shape, number._labels = shape, labels
         return number
 
     @property
@@ -95,13 +100,19 @@ class FuzzyNumber(NDArrayOperatorsMixin):
         return FuzzyNumber._of(Difference(self._shape, subtrahend._shape, CHECKED_LEVELS))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if (ufunc, method) == (np.add, "reduce") and self.ndim == 1 and len(self):
+            return sum(self[1:], self[0])
         if method != "__call__" or options:
             return NotImplemented
         if ufunc is np.matmul:
             return _matrix_product(*(as_fuzzy("the other operand", x) for x in inputs))
         if ufunc is np.multiply and inputs[0] is inputs[1]:
             return _apply("square", self)
-        return spell(ufunc, inputs, _apply)
+        if (result := spell(ufunc, inputs, _apply)) is NotImplemented:
+            raise TypeError(
+                f"fuzzy numbers have no {ufunc.__name__}; use it on their center or cut"
+            )
+        return result
 
     # Numbers are immutable, so `a += b` makes a new one. Equality is identity.
     __iadd__, __isub__ = NDArrayOperatorsMixin.__add__, NDArrayOperatorsMixin.__sub__
@@ -146,8 +157,8 @@ def triangular(left: ArrayLike, peak: ArrayLike, right: ArrayLike) -> FuzzyNumbe
     >>> ff.triangular(0.1, 0.5, 0.9)
     FuzzyNumber(lower=0.1, center=0.5, upper=0.9)
     """
-    a, d, b = _ascending(left=left, peak=peak, right=right)
-    return FuzzyNumber._of(Trapezoid(d, np.array([d - a, b - d]), np.zeros((2, *d.shape))))
+    (a, d, b), labels = _ascending(left=left, peak=peak, right=right)
+    return FuzzyNumber._of(Trapezoid(d, np.array([d - a, b - d]), np.zeros((2, *d.shape))), labels)
 
 
 def trapezoidal(
@@ -157,12 +168,31 @@ def trapezoidal(
 
     Its centre is the middle of the core.
     """
-    a, p, q, b = _ascending(left=left, core_left=core_left, core_right=core_right, right=right)
+    (a, p, q, b), labels = _ascending(
+        left=left, core_left=core_left, core_right=core_right, right=right
+    )
     d = np.asarray(p + (q - p) / 2)
-    return FuzzyNumber._of(Trapezoid(d, np.array([p - a, b - q]), np.array([d - p, q - d])))
+    return FuzzyNumber._of(Trapezoid(d, np.array([p - a, b - q]), np.array([d - p, q - d])), labels)
 
 
-def _ascending(**named: ArrayLike) -> list[Floats]:
+def _labels_of(value: Any) -> Labels:
+    """For each axis of a pandas or xarray object, its labels if they are names."""
+    if isinstance(value, xr.DataArray):
+        axes = [value.get_index(dim) for dim in value.dims]
+    else:
+        axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else []
+    return tuple(list(axis) if axis.inferred_type == "string" else None for axis in axes)
+
+
+def _ascending(**named: ArrayLike) -> tuple[list[Floats], Labels]:
+    """The corners, broadcast together, and the labels that they came with."""
+    labels = max(map(_labels_of, named.values()), key=len)
+    for name, value in named.items():
+        pairs = zip(_labels_of(value)[::-1], labels[::-1], strict=False)
+        if any(own and common and own != common for own, common in pairs):
+            raise ValueError(
+                f"{name} must have the other corners' labels, in their order: {brief(labels)}"
+            )
     arrays = [real_array(name, value) for name, value in named.items()]
     shape = _common_shape(", ".join(named), *(array.shape for array in arrays))
     corners = np.array([np.broadcast_to(array, shape) for array in arrays])
@@ -171,7 +201,7 @@ def _ascending(**named: ArrayLike) -> list[Floats]:
     if wrong.any():
         got = corners[:, wrong][:, 0].tolist()
         raise ValueError(f"a fuzzy number needs {' <= '.join(named)} and a finite width; got {got}")
-    return [corners[i, ...] for i in range(len(corners))]
+    return [corners[i, ...] for i in range(len(corners))], labels
 
 
 def _common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -184,9 +214,10 @@ def _common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _apply(name: str, *operands: Any) -> FuzzyNumber:
-    shapes = [as_fuzzy("the other operand", x)._shape for x in operands]
+    numbers = [as_fuzzy("the other operand", x) for x in operands]
+    shapes, labels = [x._shape for x in numbers], max((x._labels for x in numbers), key=len)
     _common_shape("the operands", *(shape.center.shape for shape in shapes))
-    return FuzzyNumber._of(Applied(name, *shapes))
+    return FuzzyNumber._of(Applied(name, *shapes), labels)
 
 
 def _matrix_product(a: FuzzyNumber, b: FuzzyNumber) -> Any:

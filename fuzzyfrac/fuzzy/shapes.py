@@ -171,7 +171,7 @@ class Applied(Shape):
     def combine(self, r: Floats, *operands: Spreads) -> Spreads:
         cuts = [Cut(x.center[..., None], *s) for x, s in zip(self.operands, operands, strict=True)]
         with np.errstate(all="ignore"):
-            f, g = OPERATIONS[self.name].spreads(self.center[..., None], *cuts)
+            f, g = OPERATIONS[self.name].enclose(self.center[..., None], *cuts)
         lost = ~(np.isfinite(f) & np.isfinite(g))
         return np.where(lost, np.inf, f), np.where(lost, np.inf, g)
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from ..checks import Floats
 from ..engine.adjoint import columns_for, seconds_per_sample
 from ..engine.descent import Descent, descend
 from ..engine.schedule import CALL_SECONDS
@@ -30,33 +31,48 @@ def adam(
     trail.extend(start, objective.energies(start))
     if trail.best_values is None:
         return trail
-    state, workspace, lowest = (
-        _at_rest(objective, start[0], batch_size),
-        Workspace(),
-        trail.energy[0],
-    )
+    state, workspace = _at_rest(objective, start[0], batch_size, rate is None), Workspace()
+    lowest, earlier = trail.energy[0], [start[0]]  # `earlier` has each stage's lowest point.
     for shuffles in _shuffles(samples, limit, stage, seed):
-        count, values = len(shuffles), _descend(objective, state, step_size, shuffles, workspace)
+        values = _descend(objective, state, step_size, shuffles, workspace)
         energy = objective.energies(values)
         trail.extend(values, energy)
-        objective.team.report(count / limit)
+        objective.team.report(len(values) / limit)
 
-        has_failed = not np.isfinite(energy[-1])
-        has_stalled = energy.min() >= PROGRESS * lowest or lowest <= 1e12 * objective.exact
+        has_stalled = len(values) == stage and energy.min() >= PROGRESS * lowest
+        earlier.append(values[energy.argmin()] if energy.min() < lowest else earlier[-1])
         lowest = min(lowest, energy.min())
-        if count == stage:
-            is_final = rate is not None or step_size < LAST_RATE
-            trail.converged = (
-                bool(has_stalled and is_final and lowest < trail.energy[0])
-                or lowest <= objective.exact
+        trail.converged = lowest <= 1e12 * objective.exact or (
+            trail.converged and len(values) < stage
+        )
+        if has_stalled and rate is None and step_size >= LAST_RATE:
+            step_size /= 2
+        elif has_stalled and not trail.converged:
+            trail.converged = not _can_go_lower(objective, earlier[-1], earlier[len(earlier) // 2])
+            step_size = step_size if trail.converged else rate or FIRST_RATE / 4
+        if not np.isfinite(energy[-1]):
+            trail.converged, state = (
+                False,
+                _at_rest(objective, earlier[-1], batch_size, rate is None),
             )
-            if (has_stalled or has_failed) and not is_final:
-                step_size /= 2
-        if has_failed:
-            trail.converged, state = False, _at_rest(objective, trail.best_values, batch_size)
         if trail.converged and epochs is None:
             break
     return trail
+
+
+def _can_go_lower(objective: Objective, values: Floats, earlier: Floats) -> bool:
+    """A stall may be only a crawl. Look far down the gradient, and on along the way so far."""
+    energy, gradient = objective.gradient(values)
+    theta, lengths = values[objective.free], 4.0 ** np.arange(8)[:, None]
+    with np.errstate(all="ignore"):
+        downhill = -(objective.units**2) * gradient / abs(objective.units * gradient).max()
+        moves = np.nan_to_num(
+            np.r_[downhill / lengths, (theta - earlier[objective.free]) * lengths]
+        )
+    probes = [
+        objective.values(x) for x in (theta + moves).clip(objective.lowest, objective.highest)
+    ]
+    return bool(objective.energies(np.array(probes)).min() < 0.95 * energy)
 
 
 def _shuffles(samples: int, epochs: int, stage: int, seed: int) -> Iterator[np.ndarray]:
@@ -74,10 +90,12 @@ def _shuffles(samples: int, epochs: int, stage: int, seed: int) -> Iterator[np.n
             yield current
 
 
-def _at_rest(objective: Objective, values: np.ndarray, batch_size: int) -> Descent:
-    mean, square, is_free = np.zeros((3, len(values)))
-    is_free[objective.free] = 1
-    return Descent(values.copy(), mean, square, np.ones(2), is_free, batch_size)
+def _at_rest(objective: Objective, values: Floats, batch_size: int, is_scaled: bool) -> Descent:
+    """The default rate follows the data's units. With a given one, this is plain Adam."""
+    mean, square, units = np.zeros((3, len(values)))
+    units[objective.free] = objective.units if is_scaled else 1.0
+    per_energy = float(objective.size.max() ** -2) if is_scaled else 1.0
+    return Descent(values.copy(), mean, square, np.ones(2), units, per_energy, batch_size)
 
 
 def _descend(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import Floats
-from ..engine.adjoint import energies, seconds_per_sample
+from ..engine.adjoint import seconds_per_sample
 from ..engine.tangents import derivatives
 from ..models.network import Network
 from ..threads import Team, single_threaded_blas
@@ -51,9 +51,12 @@ def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> It
     for _ in range(restarts):
         noise = rng.normal(size=len(given))
         if isinstance(objective.model, Network):
-            others = noise * 0.7 / np.sqrt(len(objective.model.states))
+            others = objective.units * noise * 0.7 / np.sqrt(len(objective.model.states))
         else:  # A System's parameters have units, so each keeps its sign and rough size.
-            others = np.where(given == 0, 0.5 * noise, given * np.exp(noise))
+            reach = objective.size.max() ** rng.random(
+                len(given)
+            )  # A zero tells nothing of its size.
+            others = np.where(given == 0, 0.5 * noise * reach, given * np.exp(noise))
         yield np.where(objective.highest == 1, rng.uniform(0.05, 0.95, len(given)), others)
 
 
@@ -97,7 +100,13 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
     try:
         tolerances = {"ftol": 1e-9, "xtol": 1e-12, "gtol": 1e-14}
         result = least_squares(
-            residuals, theta, jacobian, bounds, max_nfev=20 * limit, **tolerances
+            residuals,
+            theta,
+            jacobian,
+            bounds,
+            x_scale=objective.units,
+            max_nfev=20 * limit,
+            **tolerances,
         )
         trail.converged = result.status > 0
     except StopIteration:
@@ -132,20 +141,19 @@ def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
     from scipy.optimize import Bounds, minimize
 
     objective, limit = trail.objective, iterations or QUASI_NEWTON_ITERATIONS
-    floor = objective.exact + 1e-300
+    floor, units = objective.exact + 1e-300, objective.units
 
     def logarithm(theta: Floats) -> tuple[float, Floats]:
         """On log E, the solver's tolerances are relative, whatever the data's scale."""
-        values = objective.values(theta)[None]
-        (energy,), gradient = energies(objective.data, values, team.part(0.0), with_gradient=True)
-        if not (np.isfinite(energy) and np.isfinite(gradient[objective.free]).all()):
+        energy, gradient = objective.gradient(objective.values(units * theta))
+        if not (np.isfinite(energy) and np.isfinite(gradient).all()):
             # The line search backs away from a high wall, but gives up at an infinite one.
             return np.log(trail.energy[0] + floor) + 10, np.zeros(len(theta))
-        return np.log(energy + floor), gradient[objective.free] / (energy + floor)
+        return np.log(energy + floor), units * gradient / (energy + floor)
 
     def record(intermediate_result: Any) -> None:
         energy = max(np.exp(intermediate_result.fun) - floor, 0.0)
-        trail.extend(objective.values(intermediate_result.x)[None], np.array([energy]))
+        trail.extend(objective.values(units * intermediate_result.x)[None], np.array([energy]))
         team.report(1 / limit)
         has_stalled = len(trail.energy) > 50 and energy > (1 - 1e-4) * trail.energy[-50]
         if has_stalled or energy <= 1e8 * objective.exact:
@@ -156,7 +164,7 @@ def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
     bounds = Bounds(objective.lowest, objective.highest)
     result = minimize(
         logarithm,
-        theta,
+        theta / units,
         jac=True,
         method="L-BFGS-B",
         bounds=bounds,

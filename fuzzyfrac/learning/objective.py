@@ -1,12 +1,14 @@
 """What the optimisers minimise, and the record of where they have been."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from ..checks import Floats, Integers
 from ..engine.adjoint import Fit, energies
 from ..models.model import Model
+from ..models.network import Network
 from ..threads import Team
 
 
@@ -24,6 +26,36 @@ class Objective:
         with np.errstate(over="ignore"):
             self.exact = 1e-24 * np.nansum(self.data.targets**2) / len(self.data.inputs)
 
+    @cached_property
+    def size(self) -> Floats:
+        """Each state's typical size in the data, as a power of 100, so that ordinary data has 1."""
+        largest = np.fmax(
+            abs(self.data.inputs).max(axis=0), np.fmax.reduce(abs(self.data.targets), axis=(0, 1))
+        )
+        return _rounded(np.where(largest > 0, largest, 1.0), 100)
+
+    @cached_property
+    def units(self) -> Floats:
+        """A natural step for each free parameter, whatever the data's units."""
+        model, units = self.model, np.ones(len(self.model._values))
+        states, count = len(model.states), len(model.parameters)
+        if isinstance(model, Network):
+            with np.errstate(all="ignore"):  # z can be as large as the data only if q is unbounded.
+                is_bounded = [abs(q(np.array([-1e6, 1e6]))).max() < 1e3 for q in model._activations]
+            z = np.where(is_bounded, 1.0, self.size)
+            units[states:count] = np.r_[np.outer(z, 1 / self.size).ravel(), z]
+        else:
+            given = abs(model._values[states:count])
+            units[states:count] = _rounded(np.where(given > 0, given, 1.0), 10)
+        return units[self.free]
+
+    def gradient(self, values: Floats) -> tuple[float, Floats]:
+        """E, and its derivatives by the free parameters."""
+        (energy,), slopes = energies(
+            self.data, values[None], self.team.part(0.0), with_gradient=True
+        )
+        return energy, slopes[self.free]
+
     def values(self, theta: Floats) -> Floats:
         """All the model's values, with these in the free places."""
         values = self.model._values.copy()
@@ -33,6 +65,10 @@ class Objective:
     def energies(self, values: Floats, data: Fit | None = None) -> Floats:
         result: Floats = energies(data or self.data, np.atleast_2d(values), self.team.part(0.0))[0]
         return result
+
+
+def _rounded(size: Floats, base: int) -> Floats:
+    return np.asarray(float(base) ** np.round(np.log(size) / np.log(base)))
 
 
 @dataclass

@@ -75,7 +75,7 @@ class Graph:
         for reference in operands:
             depends |= self.depends_on(reference)
         first = self._append((PRODUCT, *operands), depends)
-        self.matrices[first] = matrix
+        self.matrices[first] = matrix.copy()  # The traced function may go on to change it.
         return [first, *(self._append((ROW, first), depends) for _ in matrix[1:])]
 
     def is_forcing(self, reference: int) -> bool:

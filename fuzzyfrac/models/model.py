@@ -145,7 +145,7 @@ class Model:
         size = sum(np.size(part.center) for part in parts)
         for name in sorted(changes, key=lambda name: name not in self._shapes):
             indices, value = self._indices(name, "a parameter's name"), changes[name]
-            if indices.ndim and not isinstance(value, FuzzyNumber):
+            if indices.ndim:
                 value = by_state(name, value, self.states, indices.ndim)
             if (indices < len(self.states)).any():
                 value = unit_interval(name, value)

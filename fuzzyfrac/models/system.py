@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import instance_of, one_of
+from ..checks import by_state, instance_of, one_of
 from ..fuzzy.number import as_fuzzy
 from .model import Model, state_names
 from .tracing import Traced, trace_twice
@@ -71,7 +71,8 @@ class System(Model):
                 raise ValueError(
                     f"params cannot use the name {name!r}, which results and sweeps need"
                 )
-            groups[name] = as_fuzzy(f"params[{name!r}]", value)
+            label = f"params[{name!r}]"
+            groups[name] = as_fuzzy(label, by_state(label, value, names, axes=2))
         sizes = [np.size(group.center) for group in groups.values()]
         firsts = np.cumsum([len(names), *sizes]).tolist()
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..checks import Floats, Integers, real_array
@@ -87,7 +90,7 @@ class Traced(NDArrayOperatorsMixin):
             return self._matmul(*inputs)
         result = spell(ufunc, inputs, self.apply)
         if result is not NotImplemented:
-            return result
+            return self._like(self.lift(result).copy())  # Even +x is a new array.
         ufunc = _LOGICAL.get(ufunc, ufunc)
         if self._is_forcing(*inputs) and ufunc.nout == 1:
             return self.apply(ufunc, *inputs)
@@ -101,11 +104,14 @@ class Traced(NDArrayOperatorsMixin):
 
     def _reduce(self, ufunc: np.ufunc, array: Any, axis: Any = None, keepdims: bool = False) -> Any:
         references = self.lift(array)
-        rows = references.ravel() if axis is None else np.moveaxis(references, axis, 0)
+        axes = normalize_axis_tuple(
+            range(references.ndim) if axis is None else axis, references.ndim
+        )
+        rows = np.moveaxis(references, axes, range(len(axes)))
+        rows = rows.reshape(math.prod(rows.shape[: len(axes)]), *rows.shape[len(axes) :]).copy()
         if not len(rows):
             return np.full(rows.shape[1:], float(ufunc.identity))
         result = reduce(ufunc, self._like(rows))
-        axes = tuple(range(references.ndim)) if axis is None else axis
         return np.expand_dims(result, axes) if keepdims else result
 
     def _matmul(self, left: Any, right: Any) -> Any:
@@ -122,7 +128,7 @@ class Traced(NDArrayOperatorsMixin):
         return terms.sum(axis=a.ndim - 1)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        name = function.__name__
+        name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if name in _REARRANGING:
             return self._like(function(self.lift(args[0]), *args[1:], **kwargs))
         if name in _JOINING:
@@ -130,7 +136,9 @@ class Traced(NDArrayOperatorsMixin):
         if name in ("shape", "ndim", "size"):
             return function(self.references, *args[1:], **kwargs)
         if name not in _FUNCTIONS:
-            raise TraceError(f"it calls np.{name}, which the engine lacks. {SUPPORTED}")
+            raise TraceError(
+                f"it calls {function.__module__}.{name}, which the engine lacks. {SUPPORTED}"
+            )
         return _FUNCTIONS[name](self, *args, **kwargs)
 
     def _full_like(
@@ -150,6 +158,21 @@ class Traced(NDArrayOperatorsMixin):
         ):
             x = x if bound is None else self.apply(name, x, bound)
         return x
+
+    def _diag(self, x: Traced) -> Traced:
+        if x.ndim != 1:
+            return self._like(np.diag(x.references).copy())
+        return self._like(np.where(np.eye(len(x)), x.references, self.graph.zero))
+
+    def _diff(self, x: Any, n: int = 1, axis: int = -1, prepend: Any = (), append: Any = ()) -> Any:
+        boxed = {
+            name: np.asarray(self._like(self.lift(end)))
+            for name, end in (("prepend", prepend), ("append", append))
+            if np.size(end)
+        }
+        return self._like(
+            self.lift(np.diff(np.asarray(self._like(self.lift(x))), n, axis, **boxed))
+        )
 
     def _where(self, condition: Any, chosen: Any, otherwise: Any) -> Any:
         if self._depends(condition) & STATE:
@@ -194,8 +217,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def __float__(self) -> NoReturn:
         raise TraceError(
-            "it needs a plain number, as math.sin, float() and assignment into np.zeros(n) do. "
-            "Write np.sin and the like, and start from np.zeros_like(x)."
+            "it needs a plain number, as math.sin, float(), dtype=float and assignment into "
+            "np.zeros(n) do. Write np.sin and the like, drop the dtype, and use np.zeros_like(x)."
         )
 
     def __index__(self) -> NoReturn:
@@ -213,12 +236,18 @@ class Traced(NDArrayOperatorsMixin):
     def reshape(self, *shape: Any) -> Traced:
         return self._like(self.references.reshape(*shape))
 
+    def flatten(self) -> Traced:
+        return self._like(self.references.flatten())
+
+    def astype(self, dtype: Any) -> Traced:
+        if np.dtype(dtype).kind != "f":
+            self.__index__()
+        return self._like(self.references.copy())
+
     def __getattr__(self, name: str) -> Any:
         """x.sum() and the like. NumPy also calls `.tanh()` on each item of an object array."""
-        if name in {*_REARRANGING, *_FUNCTIONS, *OPERATIONS, "flatten"} and hasattr(
-            np, name.replace("flatten", "ravel")
-        ):
-            return partial(getattr(np, name.replace("flatten", "ravel")), self)
+        if name in {*_REARRANGING, *_FUNCTIONS, *OPERATIONS} and hasattr(np, name):
+            return partial(getattr(np, name), self)
         raise AttributeError(f"traced arrays have no attribute {name!r}. {SUPPORTED}")
 
 
@@ -244,6 +273,7 @@ class Record:
 _LOGICAL: dict[Any, Any] = {
     np.bitwise_and: np.logical_and,
     np.bitwise_or: np.logical_or,
+    np.bitwise_xor: np.logical_xor,
     np.invert: np.logical_not,
 }
 # Conditions that involve parameters, as 0 or 1, from `step(x)`, which is x > 0.
@@ -278,7 +308,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": Traced._where,
     "clip": Traced._clip,
     "interp": Traced._interp,
-    "dot": Traced._matmul,
+    "dot": lambda self, a, b: (np.matmul if np.ndim(a) and np.ndim(b) else np.multiply)(a, b),
+    "append": lambda self, a, b: np.concatenate([self._like(self.lift(x).ravel()) for x in (a, b)]),
+    "cumsum": lambda self, x: np.stack(list(itertools.accumulate(np.ravel(x)))),
+    "diag": Traced._diag,
     "full_like": Traced._full_like,
     "zeros_like": lambda self, x, *args, **options: self._full_like(x, 0.0, *args, **options),
     "empty_like": lambda self, x, *args, **options: self._full_like(x, 0.0, *args, **options),
@@ -288,7 +321,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": lambda self, *args, **options: self._reduce(np.maximum, *args, **options),
     "min": lambda self, *args, **options: self._reduce(np.minimum, *args, **options),
     "mean": lambda self, x, axis=None, **options: np.sum(x, axis, **options) / np.size(x, axis),
-    "diff": lambda self, x: x[..., 1:] - x[..., :-1],
+    "diff": Traced._diff,
     "outer": lambda self, a, b: self.apply(
         "multiply", self._like(self.lift(a).reshape(-1, 1)), np.ravel(b)
     ),
@@ -304,6 +337,8 @@ def trace(name: str, build: Callable[[Traced, Traced], Any], states: int, parame
         if returned is None:
             raise TraceError("it returns None. Return one value per state.")
         results = x.lift(returned)
+        # NumPy evaluates forcings later, so try them now.
+        graph.tabulate(list(filter(graph.is_forcing, range(len(graph.nodes)))), np.zeros(1))
     except Exception as error:
         # NumPy reports a failed conversion as its own error, with ours as the cause.
         cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error

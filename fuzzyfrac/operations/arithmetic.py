@@ -3,10 +3,12 @@
 import numpy as np
 
 from .functions import Exp, Log
-from .rules import Ball, Cut, Line, Operation, Pair, Real, chord, clip, hull
+from .rules import Ball, Cut, Line, Operation, Pair, Real, chord, clip, hull, reaches_zero
 
 
 class Linear(Operation):
+    is_multilinear = True
+
     def linearise(self, y: Real, *x: Ball) -> Line:
         return Line(y, self.slopes(y, *x), 0.0)
 
@@ -52,6 +54,7 @@ def _corners(a: Cut, b: Cut) -> list[Pair]:
 
 class Multiply(Operation):
     arity = 2
+    is_multilinear = True
 
     def value(self, a: Real, b: Real) -> Real:
         return a * b
@@ -112,7 +115,10 @@ class Divide(Operation):
     def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
         f, g = hull([(s - y * u) / (b.d + u) for s, u in _corners(a, b)])
         holds_zero = (b.d <= b.f) & (-b.d <= b.g)
-        return np.where(holds_zero, np.inf, f), np.where(holds_zero, np.inf, g)
+        return np.where(holds_zero, np.nan, f), np.where(holds_zero, np.nan, g)
+
+    def is_fragile(self, *x: Cut) -> Pair:
+        return super().is_fragile(*x)[0], x[1].d != 0
 
     def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
         # With offsets s and u, the remainder is (yu - s)u / (b(b + u)).
@@ -135,15 +141,21 @@ class Power(Operation):
     def _rise(self, y: Real, a: Real, b: Real, s: Real, u: Real) -> Real:
         """(a + s)^(b + u) - a^b."""
         growth = (b + u) * np.log1p(s / a) + u * np.log(abs(a))
-        return np.where(abs(growth) < 1, y * np.expm1(growth), np.power(a + s, b + u) - y)
+        far = np.power(np.where(reaches_zero(a, s), 0.0, a + s), b + u) - y
+        return np.where((abs(growth) < 1) & ~reaches_zero(a, s), y * np.expm1(growth), far)
 
     def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
         rises = [self._rise(y, a.d, b.d, s, u) for s, u in _corners(a, b)]
         # Between the corners, only a base of zero can be extreme.
         holds_zero = (a.d <= a.f) & (-a.d <= a.g) & (a.f + a.g > 0)
         f, g = hull([*rises, np.where(holds_zero, np.power(0.0, b.d - b.f) - y, 0.0)])
-        undefined = (a.d < a.f) & (b.f + b.g > 0)
-        return np.where(undefined, np.nan, f), g
+        has_pole = holds_zero & (b.d < b.f)
+        undefined = (a.d < a.f) & ~reaches_zero(a.d, -a.f) & (b.f + b.g > 0)
+        return np.where(undefined | has_pole, np.nan, f), np.where(undefined | has_pole, np.nan, g)
+
+    def is_fragile(self, *x: Cut) -> Pair:
+        base, exponent = super().is_fragile(*x)
+        return base | (x[1].d < x[1].f), exponent
 
     def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
         def touches(slope: Real) -> list[Real]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .rules import Ball, Curve, Cut, Pair, Real, Valley, hull
+from .rules import Ball, Curve, Cut, Line, Pair, Real, Valley, hull, reaches_zero
 
 
 def _both_signs(x: Real) -> Pair:
@@ -116,6 +116,9 @@ class Log(Curve):
     def rise(self, y: Real, x: Real, s: Real) -> Real:
         return np.log1p(s / (x - self.pole))
 
+    def is_fragile(self, *x: Cut) -> tuple[Real]:
+        return (x[0].d > self.pole,)
+
     def touches(self, slope: Real, x: Ball) -> tuple[Real]:
         return (1 / slope + self.pole,)
 
@@ -132,7 +135,7 @@ class Sqrt(Curve):
         return (0.5 / y,)
 
     def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return np.where(s == 0, 0.0, s / (np.sqrt(x + s) + y))
+        return np.where(reaches_zero(x, s), -y, s / (np.sqrt(x + s) + y))
 
     def touches(self, slope: Real, x: Ball) -> tuple[Real]:
         return (0.25 / (slope * slope),)
@@ -200,11 +203,19 @@ class Sin(Curve):
             rises.append(np.where(inside & (x.f + x.g > 0), extreme - y, 0.0))
         return hull(rises)
 
+    def linearise(self, y: Real, x: Ball) -> Line:
+        center, (slope,), error = super().linearise(y, x)
+        is_turn = (x.radius > math.pi) & (x.radius < np.inf)  # Then no line beats 0 ± 1.
+        return Line(
+            np.where(is_turn, 0.0, center),
+            (np.where(is_turn, 0.0, slope),),
+            np.where(is_turn, 1.0, error),
+        )
+
     def touches(self, slope: Real, x: Ball) -> list[Real]:
         angle = np.arctan2(slope, np.sqrt(abs(1 - slope * slope)))
-        first, last = x.center - x.radius, x.center + x.radius - math.tau
         phases = (self.crest - angle, self.crest + math.pi + angle)
-        return [self._next(start, phase) for start in (first, last) for phase in phases]
+        return [self._next(x.center - x.radius, phase) for phase in phases]
 
 
 class Cos(Sin):

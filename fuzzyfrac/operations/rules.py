@@ -20,6 +20,11 @@ class Cut(NamedTuple):
     f: Real
     g: Real
 
+    def widened(self, condition: Real) -> "Cut":
+        """Rounded outward where the condition holds."""
+        factor = np.where(condition, 1 + 2.0**-49, 1.0)
+        return Cut(self.d, self.f * factor, self.g * factor)
+
 
 class Ball(NamedTuple):
     """The interval [center - radius, center + radius]."""
@@ -47,6 +52,7 @@ class Operation:
     """
 
     arity = 1
+    is_multilinear = False
     value: Callable[..., Real]
     slopes: Callable[..., Sequence[Real]]
     spreads: Callable[..., Pair]
@@ -55,6 +61,19 @@ class Operation:
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
+
+    def is_fragile(self, *x: Cut) -> Sequence[Real]:
+        """For each operand, whether the rounding in its ends, d - f and d + g, could matter.
+
+        It does near a pole, and for any nonlinear function if the centre dwarfs an end.
+        """
+        return [abs(cut.d) > 2.0**12 for cut in x]
+
+    def enclose(self, y: Real, *x: Cut) -> Pair:
+        """`spreads`, rounded outward where rounding inward would break the enclosure."""
+        if self.is_multilinear:
+            return self.spreads(y, *x)
+        return self.spreads(y, *map(Cut.widened, x, self.is_fragile(*x)))
 
     def is_linear(self, *uncertain: bool) -> bool:
         """Whether `linearise` has no error when only these operands have a radius."""
@@ -69,6 +88,11 @@ def hull(rises: Sequence[Real]) -> Pair:
 def clip(x: Real, low: Real, high: Real) -> Real:
     """Clip, with NaN going to `low`."""
     return np.fmin(np.fmax(x, low), high)
+
+
+def reaches_zero(x: Real, s: Real) -> Real:
+    """Whether x + s is zero but for rounding, which a root must neither refuse nor amplify."""
+    return abs(x + s) <= 2.0**-40 * abs(x)
 
 
 def chord(x: Ball, y: Real, rise: Callable[[Real], Real], touches: Callable[[Real], Any]) -> Line:

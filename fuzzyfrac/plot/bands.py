@@ -48,30 +48,20 @@ def envelopes(
     x = np.asarray(ax.convert_xunits(t), dtype=float)
     chosen = np.unique(np.linspace(0, sol.sizes["r"] - 1, MAX_LEVELS).round().astype(int))
     levels = sol["r"].values[chosen]
-    outlines = []
-    for name, part in parts.items():
-        center = part["center"].values.clip(-LARGEST, LARGEST)
+    centers = {name: part["center"].values.clip(-LARGEST, LARGEST) for name, part in parts.items()}
+    for center in centers.values():
         ax.plot(
             *_trace(t, center), color="black", linewidth=1.2, marker="o" * (len(t) == 1), zorder=3
         )
-        outlines += [
-            [_outline(x, part[end].values, extreme, style, chosen) for end, extreme in _EXTREMES]
-        ]
-        if len(parts) > 1 and np.isfinite(center).any():
-            last = np.flatnonzero(np.isfinite(center))[-1]
-            ax.annotate(
-                symbol(name),
-                (x[last], center[last]),
-                (3, 0),
-                textcoords="offset points",
-                va="center",
-            )
-
+    outlines = [
+        [_outline(x, part[end].values, extreme, style, chosen) for end, extreme in _EXTREMES]
+        for part in parts.values()
+    ]
     # Level by level, so that no state's wide cuts hide another's narrow ones.
     curves = np.moveaxis(np.array(outlines), 2, 0)  # (level, state, end, column, xy)
-    ax.update_datalim(curves.reshape(-1, 2)[(abs(curves[..., 1]) < LARGEST).ravel()])
-    ax.margins(x=0)
-    ax.autoscale_view()
+    _fit_view(ax, curves)
+    if len(parts) > 1:
+        _name_ends(ax, centers)
     collection = _collection(curves, levels, style, ax)
     ax.add_collection(collection, autolim=False)
     if colorbar and len(levels) > 1:
@@ -89,6 +79,25 @@ def envelopes(
 
 
 _EXTREMES = (("lower", np.fmin), ("upper", np.fmax))
+
+
+def _fit_view(ax: Axes, curves: Floats) -> None:
+    """A cut on its way to overflow would flatten the rest, so it may run off the Axes."""
+    is_huge = abs(curves[..., 1]) >= LARGEST
+    overflows = is_huge.any(axis=(1, 2, 3))
+    for points in (curves[~overflows], curves[..., 0, :]):
+        ax.update_datalim(points[abs(points[..., 1]) < LARGEST])
+    ax.margins(x=0, y=0.5 if overflows.any() else 0.05)
+    ax.autoscale_view()
+
+
+def _name_ends(ax: Axes, centers: dict[str, Floats]) -> None:
+    """Each state's name at the right, by the end of its line, moved down from any above it."""
+    (low, high), ceiling = ax.get_ylim(), np.inf
+    ends = {name: np.r_[low, y[np.isfinite(y)]][-1] for name, y in centers.items()}
+    for name in sorted(ends, key=ends.__getitem__, reverse=True):
+        ceiling = min(ends[name], ceiling - 0.05 * (high - low))
+        ax.text(1.01, ceiling, symbol(name), transform=ax.get_yaxis_transform(), va="center")
 
 
 def _stretches(count: int) -> Any:
@@ -128,9 +137,8 @@ def _collection(curves: Floats, levels: Floats, style: str, ax: Axes) -> Any:
         )
     low, high = ax.get_ylim()
     rings = np.concatenate([curves[:, :, 0], curves[:, :, 1, ::-1]], axis=2)
-    rings[..., 1] = rings[..., 1].clip(
-        low - 100 * (high - low), high + 100 * (high - low)
-    )  # Unbounded cuts.
+    far = 1000 * (high - low)  # An unbounded cut fills the Axes.
+    rings[..., 1] = rings[..., 1].clip(low - far, high + far)
     polygons = [ring[~np.isnan(ring[:, 1])] for level in rings for ring in level]
     return PolyCollection(
         polygons, array=np.repeat(levels, curves.shape[1]), linewidths=0, **shading

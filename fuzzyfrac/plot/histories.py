@@ -25,8 +25,9 @@ def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes
         if name in history:
             text = f"{plain(label)}, {kind}" if label else kind
             ax.plot(history[counter], history[name], dashes, color=shade, label=text)
+    xlabel = counter if ax.get_xlabel() in ("", counter) else "epoch or iteration"
     ax.set(
-        xlabel=counter,
+        xlabel=xlabel,
         ylabel="energy $E$",
         yscale="log" if history["energy"].max() > 0 else "linear",
     )

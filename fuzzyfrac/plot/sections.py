@@ -31,7 +31,7 @@ def cuts(
         ax.fill_between(
             part["r"], part["lower"], part["upper"], color=color(number), alpha=0.15, linewidth=0
         )
-    name_lines(ax, handles, list(parts))
+    _annotate(ax, handles, parts)
     ax.set(xlabel=LEVEL, ylabel=label, xlim=(0, 1))
     return ax
 
@@ -49,9 +49,19 @@ def membership(
         ax.fill_betweenx(
             r, part["lower"], part["upper"], color=color(number), alpha=0.15, linewidth=0
         )
-    name_lines(ax, handles, list(parts))
+    _annotate(ax, handles, parts)
     ax.set(xlabel=label, ylabel=LEVEL, ylim=(0, 1.05))
     return ax
+
+
+def _annotate(ax: Axes, handles: list[Any], parts: dict[str, xr.Dataset]) -> None:
+    """Name the states, and say why any levels are missing."""
+    name_lines(ax, handles, list(parts))
+    part = next(iter(parts.values()))
+    if np.isnan(part["upper"]).any():
+        ax.set_title("diverged", loc="right", fontsize="small")
+    elif len(lost := part["r"].values[np.isinf(part["upper"].values)]):
+        ax.set_title(rf"unbounded for $r \leq {lost[-1]:g}$", loc="right", fontsize="small")
 
 
 def _at_time(sol: Any, state: Any, t: Any) -> tuple[dict[str, xr.Dataset], str]:

@@ -8,6 +8,7 @@ import numpy as np
 from ..checks import (
     Floats,
     brief,
+    instance_of,
     one_of,
     positive_number,
     real_array,
@@ -84,9 +85,7 @@ def _rows(name: str, data: Any, states: int, allow_nan: bool = False) -> Floats:
 def _decode_timeline(data: dict[str, Any]) -> Timeline:
     timeline = Timeline(*(data[name] for name in Timeline.__dataclass_fields__))
     one_of("the timeline's kind", timeline.kind, ("number", "clock", "business", "month", "offset"))
-    one_of(
-        "the timeline's zone", "UTC" if timeline.zone is None else timeline.zone, ("local", "UTC")
-    )
+    instance_of("the timeline's zone", timeline.zone, str | None, "a name")
     real_number("the timeline's origin", timeline.origin)
     positive_number("the timeline's step", timeline.step)
     labels = timeline.labels(np.arange(2))

@@ -73,11 +73,12 @@ class Trouble(NamedTuple):
         if sentences:
             warnings.warn(" ".join(sentences), DivergenceWarning, stacklevel)
         if self.loose:
+            gap = f"up to {100 * self.gap:.3g}% of the widest cut"
             warnings.warn(
-                f"max_boxes={self.boxes} was reached before rtol{self._among(self.loose)}. The "
-                f"bounds hold, but the gap to the attained values is up to {100 * self.gap:.3g}% "
-                "of the widest cut. Raise max_boxes or rtol, or use fewer steps or narrower "
-                "inputs.",
+                f"rtol was not reached within max_boxes={self.boxes}{self._among(self.loose)}. "
+                "The bounds hold, but their gap to the attained values is "
+                f"{gap if self.gap < math.inf else 'infinite'}. More boxes, fewer steps or "
+                "narrower inputs help, unless a cut holds a singular point.",
                 ToleranceWarning,
                 stacklevel,
             )

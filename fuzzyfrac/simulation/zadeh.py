@@ -145,11 +145,15 @@ class Search:
             if not loose.any():
                 break
             middle, half, blame = middle[loose], half[loose], boxes.blame[loose]
-            if spent + 2 * len(middle) > max_boxes or (half < 1e-13 * (high - low)).any():
+            # Around a singular point, a box can shrink to rounding and still be loose.
+            is_dust = (half < 1e-13 * (high - low)).any(axis=1)
+            if spent + 2 * len(middle) > max_boxes or is_dust.all():
                 self._try_middles(middle)
                 self.is_tight = False
                 break
-            middle, half, blame = _bisect(middle, half, blame, high - low)
+            halves = _bisect(middle[~is_dust], half[~is_dust], blame[~is_dust], high - low)
+            dust = (middle[is_dust], half[is_dust], blame[is_dust])
+            middle, half, blame = map(np.concatenate, zip(halves, dust, strict=True))
         self.team.report(1 - spent / max_boxes)
 
     def _superpose(self) -> None:

@@ -28,7 +28,6 @@ from .lazy import chunks_of
 FORMAT_VERSION = 1
 FINISHED, UNFINISHED, DONE = "zarr.json", "unfinished.json", "unfinished.blocks"
 MANIFEST = "fuzzyfrac_sweep"  # The attribute that describes the sweep, as a JSON string.
-WITNESS_POINTS = 64
 
 
 def stored_result(job: Job, path: Path, team: Team) -> tuple[xr.Dataset, Trouble]:
@@ -55,7 +54,7 @@ def _sample(job: Job, points: int, team: Team) -> xr.Dataset:
 
 def _create(job: Job, path: Path, team: Team) -> xr.Dataset:
     """Make an empty store in one atomic step, and give a sample of its layout."""
-    points = 1 if job.reduce is None else min(WITNESS_POINTS, math.prod(job.shape))
+    points = 1 if job.reduce is None else math.prod(job.shape)
     template, draft = _sample(job, points, team), draft_of(path)
     for name, variable in template.variables.items():
         if "/" in str(name) or (name in template.data_vars and variable.dtype.kind not in "biuf"):
