@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from .checks import flag, whole_number
 
 QUIET_SECONDS = 1.0  # A shorter job shows no bar unless asked to.
+_BLAS_LIMIT = threading.Lock()
 
 
 class Progress:
@@ -113,9 +115,20 @@ def usable_cores() -> int:
     return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def single_threaded_blas() -> Any:
-    """A `with` block in which BLAS leaves the cores to the engine's own threads."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """A block in which BLAS leaves the cores to the engine's own threads.
+
+    The limit is global, so only one thread at a time sets it. Two could restore each other's.
+    """
+    if not _BLAS_LIMIT.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _BLAS_LIMIT.release()
 
 
 @cache

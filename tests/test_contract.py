@@ -75,6 +75,7 @@ def test_immutable_picklable_and_readable(model):
         for m in (fuzzy, pickle.loads(pickle.dumps(fuzzy)))
     ]
     xr.testing.assert_identical(*runs)
+    assert pickle.loads(pickle.dumps(fuzzy)) == fuzzy != model
     assert "order=[0.6 , 0.35]" in repr(fuzzy)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import OPERATORS, Floats, by_state, one_of, positive_number, real_array, unit_interval
+from ..checks import OPERATORS, Floats, one_of, positive_number, real_array, unit_interval
 from ..engine.nesting import restore_nesting
 from ..engine.sums import sum_in_place
+from ..labels import by_state
 from ..simulation.layout import check_result
 from ..threads import Team
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..checks import Floats, brief, by_state, one_of, real_array
+from ..checks import Floats, brief, one_of, real_array
+from ..labels import by_state
 from ..simulation.layout import check_result
 
 BLOCK_VALUES = 2**15

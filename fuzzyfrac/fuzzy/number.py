@@ -6,16 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from ..checks import Floats, brief, instance_of, real_array, require_memory, unit_interval
+from ..labels import Labels, labels_of
 from ..operations import spell
 from .shapes import Applied, Difference, Gathered, General, Shape, Trapezoid
-
-Labels = tuple[list[str] | None, ...]  # Names along the last axes.
 
 CHECKED_LEVELS = np.arange(101) / 100
 
@@ -41,7 +38,7 @@ class FuzzyNumber(NDArrayOperatorsMixin):
             instance_of(name, spread, Callable, "a function of r, such as lambda r: 0.1 * (1 - r)")
         self._shape: Shape = General(real_array("center", center), left_spread, right_spread)
         self._shape.spreads(CHECKED_LEVELS)
-        self._labels = _labels_of(center)
+        self._labels = labels_of(center)
 
     @classmethod
     def _of(cls, shape: Shape, labels: Labels = ()) -> FuzzyNumber:
@@ -175,20 +172,11 @@ def trapezoidal(
     return FuzzyNumber._of(Trapezoid(d, np.array([p - a, b - q]), np.array([d - p, q - d])), labels)
 
 
-def _labels_of(value: Any) -> Labels:
-    """For each axis of a pandas or xarray object, its labels if they are names."""
-    if isinstance(value, xr.DataArray):
-        axes = [value.get_index(dim) for dim in value.dims]
-    else:
-        axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else []
-    return tuple(list(axis) if axis.inferred_type == "string" else None for axis in axes)
-
-
 def _ascending(**named: ArrayLike) -> tuple[list[Floats], Labels]:
     """The corners, broadcast together, and the labels that they came with."""
-    labels = max(map(_labels_of, named.values()), key=len)
+    labels = max(map(labels_of, named.values()), key=len)
     for name, value in named.items():
-        pairs = zip(_labels_of(value)[::-1], labels[::-1], strict=False)
+        pairs = zip(labels_of(value)[::-1], labels[::-1], strict=False)
         if any(own and common and own != common for own, common in pairs):
             raise ValueError(
                 f"{name} must have the other corners' labels, in their order: {brief(labels)}"

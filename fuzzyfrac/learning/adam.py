@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ..checks import Floats
-from ..engine.adjoint import columns_for, seconds_per_sample
 from ..engine.descent import Descent, descend
+from ..engine.energy import columns_for, seconds_per_sample
 from ..engine.schedule import CALL_SECONDS
 from ..simd import LANES, Workspace
 from .objective import Objective, Trail

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import by_state, real_array, whole_number
+from ..checks import real_array, whole_number
 from ..engine.adjoint import Fit, fit_of
+from ..labels import by_state
 from ..models.model import Model
 from ..simulation.options import check_model
 

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from ..checks import MAX_STEPS, require_memory, whole_number
-from ..engine.adjoint import energies
+from ..engine.energy import energies
 from ..engine.tangents import derivatives
 from ..models.model import Model
 from ..simulation.layout import times

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import Floats
-from ..engine.adjoint import seconds_per_sample
+from ..engine.energy import seconds_per_sample
 from ..engine.tangents import derivatives
 from ..models.network import Network
 from ..threads import Team, single_threaded_blas

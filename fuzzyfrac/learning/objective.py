@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..engine.adjoint import Fit, energies
+from ..engine.adjoint import Fit
+from ..engine.energy import energies
 from ..models.model import Model
 from ..models.network import Network
 from ..threads import Team

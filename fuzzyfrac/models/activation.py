@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import brief, by_state, one_of
+from ..checks import brief, one_of
+from ..labels import by_state
 from ..operations import OPERATIONS
-from .tracing import Traced, trace_twice
+from .traced import Traced
+from .tracing import trace_twice
 
 Step = tuple[Any, ...]
 

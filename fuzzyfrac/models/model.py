@@ -16,14 +16,14 @@ from ..checks import (
     Floats,
     Integers,
     brief,
-    by_state,
     one_of,
     positive_number,
     unit_interval,
     whole_number,
 )
 from ..engine.program import Problem
-from ..fuzzy.number import FuzzyNumber, as_fuzzy, gather
+from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber, as_fuzzy, gather
+from ..labels import by_state
 from .graph import Graph
 from .lowering import lower
 
@@ -197,6 +197,17 @@ class Model:
                     values[index] = [low, values[index], high]
             description["parameters"] = dict(zip(self._index_of, values, strict=True))
         return json.dumps(description)
+
+    def __eq__(self, other: object) -> bool:
+        """The same equation and parameters. Fuzzy ones are compared at 101 levels."""
+        return isinstance(other, Model) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        cuts = [] if self._fuzzy is None else self._fuzzy.cut(CHECKED_LEVELS)
+        return self._description, self._fuzzy_indices, np.array(cuts).tobytes()
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}("]

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import by_state
 from ..fuzzy.number import as_fuzzy
+from ..labels import by_state
 from .activation import Activation, activations_for
 from .graph import Graph
 from .model import Model, state_names
-from .tracing import Traced, trace
+from .traced import Traced
+from .tracing import trace
 
 
 class Network(Model):

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import by_state, instance_of, one_of
+from ..checks import instance_of, one_of
 from ..fuzzy.number import as_fuzzy
+from ..labels import by_state
 from .model import Model, state_names
-from .tracing import Traced, trace_twice
+from .traced import Traced
+from .tracing import trace_twice
 
 # The names in results and sweeps.
 RESERVED = {

@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..forecasting.forecaster import recent_history
+from ..forecasting.prediction import recent_history
 from ..simulation.layout import check_result
 from .bands import envelopes
 from .common import axes, by_states

@@ -11,7 +11,6 @@ from ..checks import (
     Floats,
     Integers,
     brief,
-    by_state,
     instance_of,
     one_of,
     positive_number,
@@ -20,6 +19,7 @@ from ..checks import (
     whole_number,
 )
 from ..fuzzy.number import FuzzyNumber, as_fuzzy
+from ..labels import by_state
 from ..models.model import Model
 from ..models.network import Network
 

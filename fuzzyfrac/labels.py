@@ -1,0 +1,63 @@
+"""Inputs that are labelled with the states' names are matched by name, not by position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from .checks import brief
+
+Labels = tuple[list[str] | None, ...]  # Names along the last axes.
+
+_LABELLED = dict | pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset
+
+
+def labels_of(value: Any) -> Labels:
+    """For each axis of a pandas or xarray object, its labels if they are names."""
+    if isinstance(value, xr.DataArray):
+        axes = [value.get_index(dim) for dim in value.dims]
+    else:
+        axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else []
+    return tuple(list(axis) if axis.inferred_type == "string" else None for axis in axes)
+
+
+def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any:
+    """Put a labelled input's last `axes` axes in the states' order, if its labels name states."""
+    if axes == 1 and isinstance(value, list | tuple) and value and isinstance(value[0], _LABELLED):
+        return [by_state(name, item, states) for item in value]
+    if isinstance(value, dict):
+        _is_labelled(name, list(value), states, required=True)
+        return [value[state] for state in states]
+    if isinstance(value, xr.Dataset) and _is_labelled(name, list(value), states, required=True):
+        value = value.to_dataarray("state")
+    if isinstance(value, pd.Series | pd.DataFrame):
+        for axis in range(value.ndim)[-axes:]:
+            if _is_labelled(name, list(value.axes[axis]), states):
+                value = value.reindex(states, axis=axis)
+    elif labels := getattr(value, "_labels", ()):  # A fuzzy number made from labelled arrays.
+        for back, own in enumerate(labels[::-1][:axes]):
+            if own and _is_labelled(name, own, states):
+                value = value[..., [own.index(state) for state in states], *[slice(None)] * back]
+    elif isinstance(value, xr.DataArray):
+        value = value.transpose("sample", ..., missing_dims="ignore")
+        for dim in value.dims:
+            if dim in value.indexes and _is_labelled(name, list(value.indexes[dim]), states):
+                value = value.sel({dim: list(states)})
+                value = value.transpose(..., dim) if axes == 1 else value
+            elif dim == "state" and axes == 1:
+                value = value.transpose(..., dim)
+    return value
+
+
+def _is_labelled(
+    name: str, labels: list[Any], states: Sequence[str], required: bool = False
+) -> bool:
+    if len(labels) == len(states) and set(labels) == set(states):
+        return True
+    if required or not set(labels).isdisjoint(states):
+        raise ValueError(
+            f"{name} is labelled {brief(labels)}, but the states are {brief(list(states))}. "
+            "Label it with each state once, or pass a plain array."
+        )
+    return False
