@@ -35,6 +35,7 @@ SPELLINGS = {
     "csv with offsets": through_csv(DAILY.tz_localize("Europe/Berlin")),
     "coded dates": through_csv(DAILY, "%Y%m%d"),
     "date column beside an id": DAILY.reset_index().rename_axis("id"),
+    "blank rows": through_csv(DAILY).reindex(range(122)),
     "integers": DAILY.astype(int),
     "nullable": DAILY.astype("Int64"),
     "float32": DAILY.astype("float32"),

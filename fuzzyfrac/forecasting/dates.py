@@ -16,6 +16,9 @@ CONVERT = "Convert it with pd.to_datetime(…, format=…)."
 def with_time_index(name: str, frame: pd.DataFrame) -> pd.DataFrame:
     """The frame indexed by dates or numbers, in order, without the columns that held them."""
     index, source, used = _time_labels(frame)
+    if index.nlevels == 1 and index.hasnans:  # Spreadsheets export their blank rows.
+        is_blank = index.isna() & frame.isna().all(axis=1).to_numpy()
+        frame, index = frame[~is_blank], index[~is_blank]
     times = _as_times(name, source, index)
     if times.hasnans:
         row = int(times.isna().argmax())

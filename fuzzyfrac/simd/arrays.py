@@ -32,8 +32,7 @@ class Array:
         offset = Int.of(0)
         for position, size in zip(indices, self.shape, strict=False):
             if target.context.enable_boundscheck:
-                code = Int.of(position).code
-                cgutils.do_boundscheck(target.context, target.builder, code, size.code)
+                _check_bounds(Int.of(position), size)
             offset = offset * size + position
         rest = self.shape[len(indices) :]
         return target.builder.gep(self.data, [math.prod(rest, start=offset).code]), rest
@@ -98,6 +97,22 @@ class Array:
     def _run(self, index: Index | tuple[Index, ...], count: Index) -> tuple[Any, Any]:
         address = target.builder.bitcast(self._address(index)[0], PACK.as_pointer())
         return address, (Pack.lane_numbers() < count).code
+
+
+def _check_bounds(position: Int, size: Int) -> None:
+    """All checks share one exit. With Numba's own, one for each, a kernel compiles for minutes."""
+    builder = target.builder
+    if target.out_of_bounds is None:
+        target.out_of_bounds = builder.append_basic_block("out_of_bounds")
+        with builder.goto_block(target.out_of_bounds):
+            target.context.call_conv.return_user_exc(
+                builder, IndexError, ("index is out of bounds",)
+            )
+    inside = builder.append_basic_block("inside")
+    builder.cbranch(
+        builder.icmp_unsigned("<", position.code, size.code), inside, target.out_of_bounds
+    )
+    builder.position_at_end(inside)
 
 
 class Scratch:

@@ -48,7 +48,7 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
 
     def signature(typing_context: Any, buffer: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, codes: Any) -> Any:
-            target.context, target.builder = context, builder
+            target.context, target.builder, target.out_of_bounds = context, builder, None
             body(Scratch(_symbolic(buffer, codes[0])), *_symbolic(arguments, codes[1]))
             return INDEX(0)
 

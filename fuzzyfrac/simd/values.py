@@ -15,7 +15,7 @@ INDEX, DOUBLE = ir.IntType(64), ir.DoubleType()
 PACK, BITS = ir.VectorType(DOUBLE, LANES), ir.VectorType(INDEX, LANES)
 
 # The function being compiled. One is enough: Numba compiles under a global lock.
-target = SimpleNamespace(builder=None, context=None)
+target = SimpleNamespace(builder=None, context=None, out_of_bounds=None)
 
 # What NumPy's functions do to packs, so that one formula serves arrays and kernels.
 PACK_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
