@@ -173,7 +173,9 @@ def test_a_history_in_another_time_zone():
 
 def test_years_with_quarters_and_dates_far_from_now():
     frame = pd.DataFrame(
-        {"year": 1600 + np.arange(120) // 4, "quarter": 1.0 + np.arange(120) % 4, "gdp": VALUES}
+        {"year": 1900 + np.arange(120) // 4, "quarter": 1.0 + np.arange(120) % 4, "gdp": VALUES}
     )
     sol = forecast(frame)
-    assert (sol.state.item(), sol.t.values[1]) == ("gdp", np.datetime64("1630-04-01"))
+    assert (sol.state.item(), sol.t.values[1]) == ("gdp", np.datetime64("1930-04-01"))
+    early = pd.Series(VALUES, (np.arange(120) - 400).astype("M8[Y]").astype("M8[s]"))
+    assert forecast(early).t.values[0] == np.datetime64("1690-01-01")

@@ -71,7 +71,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     [
         ("", "Expecting value"),
         ("[1]", "not written by ff.save"),
-        ("[" * 10**5, "recursion"),
+        ("[" * 10**5, "while decoding a JSON array"),
         ('{"format": "fuzzyfrac", "format_version": 2}', "Upgrade"),
     ],
     ids=range(4),

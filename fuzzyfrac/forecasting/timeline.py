@@ -13,6 +13,7 @@ from pandas.tseries.frequencies import to_offset
 from ..checks import Integers
 
 MOST_GRID_PER_ROW = 5
+DAY = np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,9 @@ class Timeline:
             if self.detail == "first":
                 days = np.busday_offset(first, 0, "forward")
             elif self.detail == "last":
-                days = np.busday_offset(after - 1, 0, "backward")
+                days = np.busday_offset(after - DAY, 0, "backward")
             else:
-                days = np.minimum(first + self.detail, after) - 1
+                days = np.minimum(first + self.detail * DAY, after) - DAY
         return days + np.timedelta64(self.time, "us")
 
     def place(self, index: Any) -> tuple[Integers, Any]:

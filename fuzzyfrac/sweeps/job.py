@@ -22,7 +22,7 @@ from .grid import Grid, Region
 BLOCK_SECONDS = 0.3  # By the engine's rough estimate, which leaves room for slower machines.
 BLOCK_BYTES = 2**24
 MAX_BLOCKS = 10**6
-TYPICAL_BOXES = 2000
+HARD_BOXES = 12_000  # What "zadeh" takes at a hard point that it can still settle.
 
 
 class Job:
@@ -63,7 +63,7 @@ class Job:
         columns = 1 + 2 * len(options.levels) * options.is_fuzzy
         seconds = (options.steps + 4) * seconds_per_column(run) / LANES
         if options.is_fuzzy and options.method == "zadeh":
-            boxes = min(TYPICAL_BOXES, options.max_boxes or TYPICAL_BOXES)
+            boxes = min(HARD_BOXES, options.max_boxes or HARD_BOXES)
             columns += boxes * problem.program.noises * options.steps / 2 + 1e-3 / seconds
         inputs = 8 * (len(model.states) + len(self.grid.swept))
         size = result_bytes(model, options, samples) + samples * inputs
