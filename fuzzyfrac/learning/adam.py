@@ -1,8 +1,8 @@
 """Mini-batch Adam: its epochs, its learning rate, and when it has converged."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..engine.schedule import CALL_SECONDS
 from ..simd import LANES, Workspace
 from .objective import Objective, Trail
 
-FIRST_RATE, LAST_RATE = 0.01, 5e-5
+FIRST_RATE, MOST_HALVINGS = 0.01, 8
 STAGE_UPDATES = 1000  # Progress is judged after whole epochs that make at least this many.
 MOST_STAGES, MOST_STAGE_EPOCHS = 300, 250
 PROGRESS = 0.99  # A stage must bring the energy down to this fraction.
@@ -23,41 +23,75 @@ def adam(
     objective: Objective, epochs: int | None, batch_size: int, rate: float | None, seed: int
 ) -> Trail:
     """Run exactly `epochs`, or until converged. A `rate` stays constant; the default one falls."""
-    samples = len(objective.data.inputs)
+    samples, rng = len(objective.data.inputs), np.random.default_rng(seed)
     batch_size = min(batch_size, samples)
     stage = min(MOST_STAGE_EPOCHS, math.ceil(STAGE_UPDATES / math.ceil(samples / batch_size)))
-    limit, step_size = epochs or MOST_STAGES * stage, rate or FIRST_RATE
-    trail, start = Trail(objective), objective.model._values[None]
-    trail.extend(start, objective.energies(start))
+    limit, trail, start = epochs or MOST_STAGES * stage, Trail(objective), objective.model._values
+    trail.extend(start[None], objective.energies(start))
     if trail.best_values is None:
         return trail
-    state, workspace = _at_rest(objective, start[0], batch_size, rate is None), Workspace()
-    lowest, earlier = trail.energy[0], [start[0]]  # `earlier` has each stage's lowest point.
-    for shuffles in _shuffles(samples, limit, stage, seed):
-        values = _descend(objective, state, step_size, shuffles, workspace)
-        energy = objective.energies(values)
-        trail.extend(values, energy)
-        objective.team.report(len(values) / limit)
+    schedule = _Schedule(objective, rate, trail.energy[0], [start])
+    state, workspace = _at_rest(objective, start, batch_size, rate is None), Workspace()
 
-        has_stalled = len(values) == stage and energy.min() >= PROGRESS * lowest
-        earlier.append(values[energy.argmin()] if energy.min() < lowest else earlier[-1])
-        lowest = min(lowest, energy.min())
-        trail.converged = lowest <= 1e12 * objective.exact or (
-            trail.converged and len(values) < stage
-        )
-        if has_stalled and rate is None and step_size >= LAST_RATE:
-            step_size /= 2
-        elif has_stalled and not trail.converged:
-            trail.converged = not _can_go_lower(objective, earlier[-1], earlier[len(earlier) // 2])
-            step_size = step_size if trail.converged else rate or FIRST_RATE / 4
-        if not np.isfinite(energy[-1]):
-            trail.converged, state = (
-                False,
-                _at_rest(objective, earlier[-1], batch_size, rate is None),
-            )
-        if trail.converged and epochs is None:
-            break
+    def draw(first: int) -> np.ndarray:
+        orders = np.tile(np.arange(samples), (max(0, min(stage, limit - first)), 1))
+        return rng.permuted(orders, axis=1, out=orders)
+
+    def record(values: Floats, last_energy: Floats) -> None:
+        others = objective.energies(values[:-1]) if len(values) > 1 else np.empty(0)
+        trail.extend(values, np.concatenate([others, last_energy]))
+
+    # The updates are one chain. A second thread shuffles ahead of them, and records behind.
+    with ThreadPoolExecutor(1) as pool:
+        drawn, records = pool.submit(draw, 0), []
+        for first in range(0, limit, stage):
+            shuffles, drawn = drawn.result(), pool.submit(draw, first + stage)
+            values = _descend(objective, state, schedule.step_size, shuffles, workspace)
+            energy = objective.energies(values[-1])
+            records.append(pool.submit(record, values, energy))
+            objective.team.report(len(values) / limit)
+            schedule.note(values[-1], energy[0], is_whole_stage=len(values) == stage)
+            if not np.isfinite(energy[0]):
+                state = _at_rest(objective, schedule.lowest_points[-1], batch_size, rate is None)
+            if epochs is None and schedule.has_converged():
+                break
+        for recorded in records:
+            recorded.result()
+    trail.converged = schedule.has_converged()
     return trail
+
+
+@dataclass
+class _Schedule:
+    """The step size, and whether the descent is over, from the energy after each stage."""
+
+    objective: Objective
+    rate: float | None
+    lowest: float
+    lowest_points: list[Floats]  # The best so far, after each stage.
+    halvings: int = 0
+    is_at_rest: bool = False
+
+    @property
+    def step_size(self) -> float:
+        return self.rate or FIRST_RATE / 2**self.halvings
+
+    def note(self, values: Floats, energy: float, is_whole_stage: bool) -> None:
+        has_stalled = energy >= PROGRESS * self.lowest
+        self.lowest_points.append(values if energy < self.lowest else self.lowest_points[-1])
+        self.lowest = min(self.lowest, energy)
+        can_slow = self.rate is None and self.halvings < MOST_HALVINGS
+        if is_whole_stage:
+            self.halvings += bool(has_stalled and can_slow)
+            self.is_at_rest = has_stalled and not can_slow and math.isfinite(energy)
+
+    def has_converged(self) -> bool:
+        if self.lowest <= 1e12 * self.objective.exact:
+            return True
+        points = self.lowest_points
+        if self.is_at_rest and _can_go_lower(self.objective, points[-1], points[len(points) // 2]):
+            self.is_at_rest, self.halvings = False, 2
+        return self.is_at_rest
 
 
 def _can_go_lower(objective: Objective, values: Floats, earlier: Floats) -> bool:
@@ -73,21 +107,6 @@ def _can_go_lower(objective: Objective, values: Floats, earlier: Floats) -> bool
         objective.values(x) for x in (theta + moves).clip(objective.lowest, objective.highest)
     ]
     return bool(objective.energies(np.array(probes)).min() < 0.95 * energy)
-
-
-def _shuffles(samples: int, epochs: int, stage: int, seed: int) -> Iterator[np.ndarray]:
-    """Each stage's orders of the samples. A second thread draws the next while this one is used."""
-    rng = np.random.default_rng(seed)
-
-    def draw(first: int) -> np.ndarray:
-        orders = np.tile(np.arange(samples), (max(0, min(stage, epochs - first)), 1))
-        return rng.permuted(orders, axis=1, out=orders)
-
-    with ThreadPoolExecutor(1) as pool:
-        drawn = pool.submit(draw, 0)
-        for first in range(stage, epochs + stage, stage):
-            current, drawn = drawn.result(), pool.submit(draw, first)
-            yield current
 
 
 def _at_rest(objective: Objective, values: Floats, batch_size: int, is_scaled: bool) -> Descent:

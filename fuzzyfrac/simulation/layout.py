@@ -33,18 +33,23 @@ def labelled(
 ) -> xr.Dataset:
     """A Dataset of arrays whose first axis holds all the `leading` dimensions, flattened."""
     data = {
-        name: ((*leading, *dims), _unflatten(variables[name], leading), {"long_name": title})
+        name: _variable((*leading, *dims), _unflatten(variables[name], leading), title)
         for name, (dims, title) in VARIABLES.items()
         if name in variables
     }
     coords = {
-        "t": t,
-        "state": list(states),
-        "r": ("r", levels, {"long_name": "membership level r"}),
+        "t": _variable(("t",), t),
+        "state": _variable(("state",), np.array(states)),
+        "r": _variable(("r",), levels.copy(), "membership level r"),
     }
     if "sample" in leading:
-        coords["sample"] = np.arange(leading["sample"])
+        coords["sample"] = _variable(("sample",), np.arange(leading["sample"]))
     return xr.Dataset(data, coords)
+
+
+def _variable(dims: tuple[Hashable, ...], array: Any, title: str = "") -> xr.Variable:
+    # Without `fastpath`, xarray imports Dask to inspect the array, which slows start-up.
+    return xr.Variable(dims, array, {"long_name": title} if title else None, fastpath=True)
 
 
 def _unflatten(array: Any, leading: Mapping[Hashable, int]) -> Any:
@@ -61,13 +66,20 @@ def as_result(
     kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
     t = times(model, kept)
     if len(t) > MAX_CACHED_STEPS:
-        result = labelled(variables, t, model.states, options.levels, leading)
+        return labelled(variables, t, model.states, options.levels, leading).assign_attrs(
+            attributes(model, options)
+        )
+    key = (t.tobytes(), t.dtype, model.states, options.levels.tobytes(), *leading.items())
+    templates = _templates_for((*key, *variables))
+    # Building the indexes takes longer than a short run, so like calls share the first one's.
+    if templates:
+        result = templates[0].copy(
+            data={name: _unflatten(x, leading) for name, x in variables.items()}
+        )
     else:
-        # Building the indexes takes longer than a short run, so like calls share them.
-        shapes = tuple((name, array.shape) for name, array in variables.items())
-        key = (t.tobytes(), t.dtype, model.states, options.levels.tobytes(), tuple(leading.items()))
-        data = {name: _unflatten(array, leading) for name, array in variables.items()}
-        result = _template(shapes, *key).copy(data=data)
+        result = labelled(variables, t, model.states, options.levels, leading)
+        blanks = {name: np.broadcast_to(0.0, x.shape) for name, x in variables.items()}
+        templates.append(labelled(blanks, t.copy(), model.states, options.levels, leading))
     result.attrs = attributes(model, options)
     return result
 
@@ -84,11 +96,9 @@ def attributes(model: Model, options: Options) -> dict[Hashable, Any]:
 
 
 @lru_cache(maxsize=16)
-def _template(
-    shapes: Any, t: bytes, dtype: Any, states: Any, levels: bytes, leading: Any
-) -> xr.Dataset:
-    blanks = {name: np.broadcast_to(0.0, shape) for name, shape in shapes}
-    return labelled(blanks, np.frombuffer(t, dtype), states, np.frombuffer(levels), dict(leading))
+def _templates_for(key: Hashable) -> list[xr.Dataset]:
+    """A place for the empty result with this layout."""
+    return []
 
 
 def check_result(name: str, result: Any, variables: tuple[str, ...] = ("lower", "upper")) -> None:
