@@ -291,3 +291,16 @@ def test_a_progress_bar_shows_only_when_asked_or_long(capsys):
     assert not capsys.readouterr().err
     ff.simulate(STABLE, BOX, 5, progress=True)
     assert "100%" in capsys.readouterr().err
+
+
+def test_an_activations_constant_is_not_mistaken_for_an_earlier_result():
+    """Inside, these differ only as 1 does from 1.0, or 0 from 0.0."""
+    for q in (
+        lambda z: np.tanh(z) + np.tanh(z),
+        lambda z: np.tanh(z) + 1,
+        lambda z: np.tanh(z) + z,
+        lambda z: np.tanh(z) + 0,
+        lambda z: np.maximum(z, z),
+    ):
+        sol = ff.simulate(ff.Network(1, 0, 0, q), -0.5, 1)
+        assert sol.center[1].item() == pytest.approx(q(-0.5))

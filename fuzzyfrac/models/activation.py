@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,12 @@ class Activation:
     """
 
     name: str
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...] = field(compare=False)
+    # Compared as text, since in a tuple the result 1 would equal the constant 1.0.
+    spelling: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spelling", repr(self.steps))
 
     def __call__(self, z: Any) -> Any:
         results = [z]
@@ -95,6 +100,5 @@ def as_activation(activation: Any) -> Activation:
         (name, *(position[x] if x >= 0 else float(graph.constants[~x]) for x in references))
         for name, *references in (graph.nodes[node] for node in nodes)
     )
-    return next(
-        (known for known in NAMED.values() if known.steps == steps), Activation(CUSTOM, steps)
-    )
+    custom = Activation(CUSTOM, steps)
+    return next((known for known in NAMED.values() if known.spelling == custom.spelling), custom)
