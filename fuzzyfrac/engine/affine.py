@@ -13,7 +13,7 @@ from ..operations import Ball, Operation
 from ..simd import LANES, Array, Int, Pack, Scratch, Variable, kernel, loop, smaller, when, where
 from .enclosure import Bounds, Enclosure, Goal
 from .machine import Machine, Run, Window, multiply_rows
-from .program import Instruction, Matrix, Table, chain, operands_of
+from .program import Instruction, Matrix, Table, chain_columns, operands_of
 
 
 class Boxes(NamedTuple):
@@ -71,11 +71,7 @@ class Affine(Machine):
         balls = [Ball(x[0], _magnitude(x, 1, self.live)) for x in operands]
         line = operation.linearise(operation.value(*(x.center for x in balls)), *balls)
         out[0] = line.center
-        for k in loop(1, self.live):
-            first, *rest = (
-                chain(slope, x[k]) for slope, x in zip(line.slopes, operands, strict=True)
-            )
-            out[k] = sum(rest, first)
+        chain_columns(out, line.slopes, operands, self.live)
         if not operation.is_linear(*[True] * operation.arity):
             with when(instruction.noise >= 0):
                 out[self.first_new + instruction.noise] = line.error

@@ -1,6 +1,6 @@
 """A right-hand side as plain data, and the loop that interprets it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,3 +133,10 @@ def chain(slope: Any, change: Pack) -> Any:
     if isinstance(slope, float):
         return slope * change
     return where((slope == 0) | (change == 0), 0.0, slope * change)
+
+
+def chain_columns(out: Array, slopes: Sequence[Any], operands: list[Array], stop: Int) -> None:
+    """out = Σ slope · operand, in the columns from 1 to `stop`: derivatives, or generators."""
+    for k in loop(1, stop):
+        first, *rest = (chain(slope, x[k]) for slope, x in zip(slopes, operands, strict=True))
+        out[k] = sum(rest, first)

@@ -9,7 +9,7 @@ from ..simd import Array, Int, Pack, Scratch, kernel, loop, when, where
 from ..threads import Team
 from .machine import Run, Window
 from .memory import Memory
-from .program import Instruction, Matrix, Problem, Table, chain, operands_of
+from .program import Instruction, Matrix, Problem, Table, chain, chain_columns, operands_of
 from .schedule import plan, run_tiles
 from .slots import SlottedMachine, Tiling, tile_slots
 
@@ -58,10 +58,7 @@ class Tangents(SlottedMachine):
         out, operands = self.rows[instruction.out], operands_of(operation, instruction, self.rows)
         centers = [x[0] for x in operands]
         out[0] = value = operation.value(*centers)
-        slopes = operation.slopes(value, *centers)
-        for k in loop(1, 1 + self.depth):
-            first, *rest = (chain(slope, x[k]) for slope, x in zip(slopes, operands, strict=True))
-            out[k] = sum(rest, first)
+        chain_columns(out, operation.slopes(value, *centers), operands, 1 + self.depth)
 
     def multiply(self, matrix: Matrix) -> None:
         super().multiply(matrix)

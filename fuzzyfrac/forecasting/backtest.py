@@ -52,7 +52,7 @@ def backtest(
     """
     instance_of("forecaster", forecaster, Forecaster, "an ff.Forecaster")
     listed = np.unique(real_array("horizons", horizons))
-    ahead = np.unique(
+    ahead = np.array(
         [whole_number("each of horizons", h, 1, MOST_MEASURED_HORIZONS) for h in listed]
     )
     if not len(ahead):
@@ -84,21 +84,9 @@ def backtest(
         "rmse_ar": settings.in_units(by_ar),
     }
     dims, scale = ("horizon", "state"), np.nanmax(abs(record.values), axis=0)
-    with np.errstate(all="ignore"):
-        variables: dict[str, Any] = {
-            name: (
-                dims,
-                scale
-                * np.sqrt(
-                    np.mean(
-                        np.nan_to_num((x - actual) / scale, nan=np.inf) ** 2,
-                        axis=0,
-                        where=is_scored,
-                    )
-                ),
-            )
-            for name, x in forecasts.items()
-        }
+    variables: dict[str, Any] = {
+        name: (dims, _rmse(x, actual, scale)) for name, x in forecasts.items()
+    }
     errors = observed(values, origins, ahead) - own
     variables |= {
         "coverage": (
@@ -117,6 +105,13 @@ def backtest(
         "origin": record.labels(origins),
     }
     return xr.Dataset(variables, coords)
+
+
+def _rmse(forecast: Floats, actual: Floats, scale: Floats) -> Any:
+    """Over the origins that are scored. `scale` keeps the squares from overflowing."""
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num((forecast - actual) / scale, nan=np.inf)
+        return scale * np.sqrt(np.mean(errors**2, axis=0, where=~np.isnan(actual)))
 
 
 def _test_rows(test_size: Any, rows: int, longest: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -47,10 +48,14 @@ class Graph:
         """Read this only when tracing is over."""
         return np.concatenate(self._constants)
 
-    def depends_on(self, reference: int) -> int:
-        if reference >= 0:
-            return self.depends[reference]
-        return PARAMETER if ~reference < self.parameters else 0
+    def depends_on(self, references: Iterable[int]) -> int:
+        depends = 0
+        for reference in references:
+            if reference >= 0:
+                depends |= self.depends[reference]
+            elif ~reference < self.parameters:
+                depends |= PARAMETER
+        return depends
 
     def _append(self, node: tuple[Any, ...], depends: int) -> int:
         self.nodes.append(node)
@@ -63,17 +68,12 @@ class Graph:
             kind, references = "square", references[:1]
         node = (kind, *references)
         if node not in self._known:
-            depends = 0
-            for reference in references:
-                depends |= self.depends_on(reference)
-            self._known[node] = self._append(node, depends)
+            self._known[node] = self._append(node, self.depends_on(references))
         return self._known[node]
 
     def add_product(self, matrix: Integers, operands: list[int]) -> list[int]:
         """Nodes for matrix @ operands. The matrix refers to values only."""
-        depends = PARAMETER
-        for reference in operands:
-            depends |= self.depends_on(reference)
+        depends = PARAMETER | self.depends_on(operands)
         first = self._append((PRODUCT, *operands), depends)
         self.matrices[first] = matrix.copy()  # The traced function may go on to change it.
         return [first, *(self._append((ROW, first), depends) for _ in matrix[1:])]

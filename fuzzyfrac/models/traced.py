@@ -69,7 +69,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def depends(self, *operands: Any) -> int:
         references = np.concatenate([self.lift(x).ravel() for x in operands]).tolist()
-        return reduce(int.__or__, map(self.graph.depends_on, references), 0)
+        return self.graph.depends_on(references)
 
     def is_forcing(self, *operands: Any) -> bool:
         return not self.depends(*operands) & (STATE | PARAMETER)

@@ -87,6 +87,10 @@ class Job:
         block = block.assign_coords(labels.coords)
         return (block if self.reduce is None else self._reduced(block, self.reduce)), trouble
 
+    def sample(self, points: int, team: Team) -> xr.Dataset:
+        """The result on a few points spread over the grid. One is enough to learn the layout."""
+        return self.run(self.grid.lattice(points), team.part(0.0))[0]
+
     def _reduced(self, block: xr.Dataset, reduce: Callable[..., Any]) -> xr.Dataset:
         dims = list(self.grid.sizes)
         with np.errstate(invalid="ignore"):  # A diverged point's NaN is reported once, at the end.

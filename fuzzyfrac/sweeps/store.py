@@ -48,14 +48,10 @@ def stored_result(job: Job, path: Path, team: Team) -> tuple[xr.Dataset, Trouble
     return result[list(template.data_vars)].drop_encoding(), Trouble(*manifest["trouble"])
 
 
-def _sample(job: Job, points: int, team: Team) -> xr.Dataset:
-    return job.run(job.grid.lattice(points), team.part(0.0))[0]
-
-
 def _create(job: Job, path: Path, team: Team) -> xr.Dataset:
     """Make an empty store in one atomic step, and give a sample of its layout."""
     points = 1 if job.reduce is None else math.prod(job.shape)
-    template, draft = _sample(job, points, team), draft_of(path)
+    template, draft = job.sample(points, team), draft_of(path)
     for name, variable in template.variables.items():
         if "/" in str(name) or (name in template.data_vars and variable.dtype.kind not in "biuf"):
             raise ValueError(
@@ -114,7 +110,7 @@ def _resume(job: Job, path: Path, team: Team) -> xr.Dataset:
         name for name, digest in fingerprint(job).items() if manifest["fingerprint"][name] != digest
     ]
     if not different:
-        template = _sample(job, manifest["witness_points"], team)
+        template = job.sample(manifest["witness_points"], team)
         if job.reduce is None or is_same_witness(witness(template), manifest["witness"]):
             job.shape = tuple(manifest["block_shape"])
             return template

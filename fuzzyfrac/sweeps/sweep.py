@@ -71,7 +71,7 @@ def sweep(
     job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
 
     if flag("lazy", lazy) and store is None:
-        return _with_dask("lazy", "lazy=True").lazy_result(job, _template(job, team))  # type: ignore[no-any-return]
+        return _with_dask("lazy", "lazy=True").lazy_result(job, job.sample(1, team))  # type: ignore[no-any-return]
     with team:
         if store is not None:
             result, trouble = _with_dask("store", "store").stored_result(
@@ -100,15 +100,10 @@ def _with_dask(module: str, argument: str) -> Any:
         ) from error
 
 
-def _template(job: Job, team: Team) -> xr.Dataset:
-    """One point's result, to learn the layout."""
-    return job.run(job.grid.lattice(1), team.part(0.0))[0]
-
-
 def _in_blocks(job: Job, team: Team) -> tuple[xr.Dataset, Trouble]:
     if job.blocks == 1:
         return job.run({}, team)
-    template = _template(job, team)
+    template = job.sample(1, team)
     size = sum(variable.nbytes for variable in template.data_vars.values()) * job.grid.count
     require_memory(size, "the reduced result", SMALLER_RESULT)
     result = job.whole(template, lambda _, shape, dtype: np.empty(shape, dtype))
