@@ -13,8 +13,8 @@ from .learning.train import FitWarning, Training, train
 from .models.network import Network
 from .models.system import System
 from .saving.files import load, save
+from .simulation.failures import DivergenceWarning, ToleranceWarning
 from .simulation.simulate import simulate
-from .simulation.trouble import DivergenceWarning, ToleranceWarning
 from .sweeps.sweep import sweep
 from .version import __version__
 

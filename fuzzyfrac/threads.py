@@ -51,15 +51,15 @@ class Progress:
             self._bar.close()
 
 
-class Team:
+class Pool:
     """Up to `workers` threads, working on a share of what a progress bar shows."""
 
     def __init__(self, workers: int, progress: Progress, share: float = 1.0) -> None:
         self.workers, self._progress, self._share = workers, progress, share
 
     @classmethod
-    def hire(cls, workers: Any = None, progress: Any = False, label: str = "") -> Self:
-        """A team from a user's `workers` and `progress` arguments. Use it in a `with` block."""
+    def create(cls, workers: Any = None, progress: Any = False, label: str = "") -> Self:
+        """A pool from a user's `workers` and `progress` arguments. Use it in a `with` block."""
         count = usable_cores() if workers is None else whole_number("workers", workers, 1, 4096)
         return cls(count, Progress(None if progress is None else flag("progress", progress), label))
 
@@ -69,9 +69,9 @@ class Team:
     def __exit__(self, error: Any, *_: Any) -> None:
         self._progress.close(finished=error is None)
 
-    def part(self, share: float, workers: int | None = None) -> Team:
-        """The team for a piece of this job."""
-        return Team(workers or self.workers, self._progress, self._share * share)
+    def part(self, share: float, workers: int | None = None) -> Pool:
+        """The pool for a piece of this job."""
+        return Pool(workers or self.workers, self._progress, self._share * share)
 
     def report(self, fraction: float) -> None:
         """Count work as done. This is also where a cancelled thread stops."""
@@ -99,9 +99,9 @@ class Team:
         if threads <= 1:
             return serve(0)
         # A pool of its own for each job: one that outlived it would hang in a forked child.
-        with ThreadPoolExecutor(threads - 1) as pool:
+        with ThreadPoolExecutor(threads - 1) as executor:
             try:
-                helpers = [pool.submit(serve, thread) for thread in range(1, threads)]
+                helpers = [executor.submit(serve, thread) for thread in range(1, threads)]
                 serve(0)
                 for helper in helpers:
                     helper.result()

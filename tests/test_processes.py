@@ -83,7 +83,7 @@ def test_an_install_with_no_writable_cache_folder(tmp_path):
         tmp_path / "fuzzyfrac",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    blocked = package / "simd" / "__pycache__"
+    blocked = package / "jit" / "__pycache__"
     blocked.touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     script = "import fuzzyfrac as ff; print(ff.nabla_sum([1, 0], 0.5)[1], ff.__file__)"

@@ -13,7 +13,7 @@ from ..engine.nesting import restore_nesting
 from ..engine.sums import sum_in_place
 from ..labels import by_state
 from ..simulation.layout import check_result
-from ..threads import Team
+from ..threads import Pool
 
 ROUNDING = 1e-11  # Relative to the largest value so far.
 
@@ -136,7 +136,7 @@ def _on_result(
     )
     center = np.minimum(np.maximum(center, low), high)
     lower[..., -1] = np.minimum(low, center)
-    crossing = np.maximum(crossing, restore_nesting(lower, upper, Team.hire()))
+    crossing = np.maximum(crossing, restore_nesting(lower, upper, Pool.create()))
     if (crossing > slack).any():
         raise ValueError(
             f"the H-difference of {name} does not exist at "

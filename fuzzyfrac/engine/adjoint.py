@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operations import Operation
-from ..simd import (
+from ..jit import (
     LANES,
     Array,
     Int,
@@ -24,6 +23,7 @@ from ..simd import (
     when,
     where,
 )
+from ..operations import Operation
 from .machine import multiply_rows, operate_on_values
 from .memory import Memory
 from .modes import Modes, modes_for

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jit import LANES, Array, Int, Pack, Scratch, Variable, kernel, loop, smaller, when, where
 from ..operations import Ball, Operation
-from ..simd import LANES, Array, Int, Pack, Scratch, Variable, kernel, loop, smaller, when, where
 from .enclosure import Bounds, Enclosure, Goal
 from .machine import Machine, Run, Window, multiply_rows
 from .program import Instruction, Matrix, Table, chain_columns, operands_of

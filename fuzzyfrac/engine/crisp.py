@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jit import LANES, Int, Scratch, choose, kernel, loop, when, where
 from ..operations import Operation
-from ..simd import LANES, Int, Scratch, choose, kernel, loop, when, where
-from ..threads import Team
+from ..threads import Pool
 from .machine import Machine, Run, Window, multiply_centers, operate_on_values
 from .program import Instruction, Matrix, Problem, Table
 from .schedule import balance, plan, run_tiles, threads_for
@@ -73,19 +73,19 @@ def crisp(scratch: Scratch, run: Run, window: Window, columns: Int, out: Traject
 
 
 def trajectories(
-    problem: Problem, centers: Table, kept: Table, steps: int, team: Team
+    problem: Problem, centers: Table, kept: Table, steps: int, pool: Pool
 ) -> Trajectories:
     run, points = plan(problem, centers, kept, steps), len(centers)
     out = Trajectories(np.empty((points, len(kept), len(run.program.results))), np.empty(points))
     packs = math.ceil(points / LANES)
-    columns, tiles = balance(packs, MOST_COLUMNS, threads_for(run, packs, team))
+    columns, tiles = balance(packs, MOST_COLUMNS, threads_for(run, packs, pool))
     run_tiles(
         crisp,
         problem,
         run,
         tiles=tiles,
         columns=columns + 1,
-        team=team,
+        pool=pool,
         arguments=lambda _: (columns, out),
     )
     return out

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd import LANES, Array, Int, Pack, Scratch, kernel, loop, smaller, where
+from ..jit import LANES, Array, Int, Pack, Scratch, kernel, loop, smaller, where
 from .adjoint import Adjoint, Fit
 from .program import Table
 

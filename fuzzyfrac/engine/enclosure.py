@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd import LANES, Array, Int, Scratch, Variable, choose, loop, when, where
+from ..jit import LANES, Array, Int, Scratch, Variable, choose, loop, when, where
 from .program import Table
 
 TOUCHING = 1 + 1e-9  # A cut that ends on a box's face meets it, whatever the rounding.

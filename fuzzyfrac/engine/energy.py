@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..simd import LANES, Array, Int, Scratch, Workspace, kernel, loop, when
-from ..threads import Team
+from ..jit import LANES, Array, Int, Scratch, Workspace, kernel, loop, when
+from ..threads import Pool
 from .adjoint import Adjoint, Fit
 from .program import Table
 from .schedule import CALL_SECONDS, WORTH_A_THREAD, balance, seconds_per_column
@@ -47,7 +47,7 @@ def seconds_per_sample(fit: Fit) -> float:
 
 
 def energies(
-    fit: Fit, values: Table, team: Team, *, with_gradient: bool = False
+    fit: Fit, values: Table, pool: Pool, *, with_gradient: bool = False
 ) -> tuple[Table, Table]:
     """E for each row of `values`, inf where a run diverges, and the gradient of their sum."""
     samples, columns = len(fit.inputs), columns_for(fit, len(fit.inputs))
@@ -63,7 +63,7 @@ def energies(
         np.zeros((parts, values.shape[1] * with_gradient)),
     )
     call = tile * max(1, int(CALL_SECONDS / seconds))
-    workspaces = [Workspace() for _ in range(min(parts, team.workers))]
+    workspaces = [Workspace() for _ in range(min(parts, pool.workers))]
 
     def work(part: int, thread: int) -> None:
         stop = min(samples, (part + 1) * size * tile)
@@ -72,9 +72,9 @@ def energies(
             squared_errors(
                 workspaces[thread], fit, columns, first, last, values, squares[part], gradient[part]
             )
-            team.report((last - first) / samples)
+            pool.report((last - first) / samples)
 
-    team.each(work, range(parts))
+    pool.each(work, range(parts))
     with np.errstate(all="ignore"):
         energy = squares.sum(axis=0) / samples
         return np.where(np.isnan(energy), np.inf, energy), gradient.sum(axis=0) / samples

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..operations import Cut, Operation
-from ..simd import (
+from ..jit import (
     LANES,
     Array,
     Int,
@@ -23,7 +22,8 @@ from ..simd import (
     when,
     where,
 )
-from ..threads import Team
+from ..operations import Cut, Operation
+from ..threads import Pool
 from .machine import NARROW, Run, Window, multiply_centers, multiply_lanes
 from .nesting import restore_nesting
 from .program import Instruction, Matrix, Problem, Table, operands_of
@@ -199,17 +199,17 @@ def fill_envelopes(
     spreads: Spreads,
     kept: Table,
     steps: int,
-    team: Team,
+    pool: Pool,
 ) -> None:
     run = plan(problem, centers, kept, steps)
-    tiling, tiles = tile_slots(run, out.lower.shape[-1], MOST_DEPTH, team)
+    tiling, tiles = tile_slots(run, out.lower.shape[-1], MOST_DEPTH, pool)
     run_tiles(
         hukuhara,
         problem,
         run,
         tiles=tiles,
         columns=2 * tiling.depth + 2,
-        team=team,
+        pool=pool,
         arguments=lambda _: (tiling, spreads, out),
     )
-    restore_nesting(out.lower, out.upper, team)
+    restore_nesting(out.lower, out.upper, pool)

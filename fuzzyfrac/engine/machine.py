@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jit import LANES, Array, Int, Pack, Scratch, Variable, loop, product, smaller, when, where
 from ..operations import Operation
-from ..simd import LANES, Array, Int, Pack, Scratch, Variable, loop, product, smaller, when, where
 from .memory import Memory
 from .modes import Modes
 from .program import (

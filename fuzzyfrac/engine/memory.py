@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..simd import Int, Pack, Scratch, Variable, choose, loop, product, switch, when, where
+from ..jit import Int, Pack, Scratch, Variable, choose, loop, product, switch, when, where
 from .modes import BLOCK, DEGREE, Modes
 
 STRIDE = 4  # Steps whose direct sums share one pass over the older drives.

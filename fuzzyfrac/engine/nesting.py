@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..simd import LANES, Array, Scratch, Variable, Workspace, kernel, loop, when, where
-from ..threads import Team
+from ..jit import LANES, Array, Scratch, Variable, Workspace, kernel, loop, when, where
+from ..threads import Pool
 from .program import Table
 
 VALUES_PER_CALL = 2**20
@@ -30,7 +30,7 @@ def nest(scratch: Scratch, lower: Array, upper: Array, moved: Array) -> None:
                     moved[row] = np.fmax(moved[row], abs(extreme.value - end))
 
 
-def restore_nesting(lower: Table, upper: Table, team: Team) -> Table:
+def restore_nesting(lower: Table, upper: Table, pool: Pool) -> Table:
     """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis.
 
     Returns, for each set of cuts, the most that an end moved.
@@ -43,5 +43,5 @@ def restore_nesting(lower: Table, upper: Table, team: Team) -> Table:
     def work(first: int, thread: int) -> None:
         nest(Workspace(), *(x[first : first + rows] for x in (lower, upper, moved.ravel())))
 
-    team.each(work, range(0, len(lower), rows))
+    pool.each(work, range(0, len(lower), rows))
     return moved

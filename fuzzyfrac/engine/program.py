@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jit import LANES, Array, Int, Pack, loop, smaller, switch, where
 from ..operations import OPERATIONS, Operation
-from ..simd import LANES, Array, Int, Pack, loop, smaller, switch, where
 
 Table = Any  # A NumPy array in Python, and an `Array` inside a kernel. So too for numbers.
 

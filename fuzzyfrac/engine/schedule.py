@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..simd import Workspace
-from ..threads import Team
+from ..jit import Workspace
+from ..threads import Pool
 from .machine import Run, Window
 from .modes import modes_for
 from .program import Problem, Table
@@ -35,9 +35,9 @@ def packs_per_column(run: Run) -> int:
     return int(run.program.rows + len(run.program.results) * remembered)
 
 
-def threads_for(run: Run, columns: float, team: Team) -> int:
+def threads_for(run: Run, columns: float, pool: Pool) -> int:
     seconds = (run.steps + 1) * columns * seconds_per_column(run)
-    return max(1, min(team.workers, int(seconds / WORTH_A_THREAD)))
+    return max(1, min(pool.workers, int(seconds / WORTH_A_THREAD)))
 
 
 def balance(count: int, most: int, multiple: int) -> tuple[int, int]:
@@ -55,11 +55,11 @@ def run_tiles(
     tiles: int,
     columns: float,
     arguments: Callable[[int], tuple[Any, ...]],
-    team: Team,
+    pool: Pool,
     workspaces: list[Workspace] | None = None,
 ) -> None:
     """Call `kernel(workspace, run, window, *arguments(thread))` until every tile is done."""
-    threads = min(tiles, threads_for(run, tiles * columns, team))
+    threads = min(tiles, threads_for(run, tiles * columns, pool))
     stop = run.steps + 1
     steps_per_call = max(1, int(CALL_SECONDS / (columns * seconds_per_column(run))))
     if run.program.forcings:
@@ -75,6 +75,6 @@ def run_tiles(
             row = int(np.searchsorted(run.kept, first)) if first else 0
             window = Window(first_tile, stop_tile, first, last, row, problem.forcing(first, last))
             kernel(spaces[thread], run, window, *arguments(thread))
-            team.report((stop_tile - first_tile) * (last - first) / (tiles * stop))
+            pool.report((stop_tile - first_tile) * (last - first) / (tiles * stop))
 
-    team.each(work, range(0, tiles, tiles_per_call), threads)
+    pool.each(work, range(0, tiles, tiles_per_call), threads)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..simd import LANES, Array, Int, Pack, Scratch, choose, loop, when
-from ..threads import Team
+from ..jit import LANES, Array, Int, Pack, Scratch, choose, loop, when
+from ..threads import Pool
 from .machine import Machine, Run
 from .schedule import balance, threads_for
 
@@ -23,7 +23,7 @@ class Tiling(NamedTuple):
     slices: Any  # Tiles that share the same points.
 
 
-def tile_slots(run: Run, slots: int, most: int, team: Team) -> tuple[Tiling, int]:
+def tile_slots(run: Run, slots: int, most: int, pool: Pool) -> tuple[Tiling, int]:
     """The tiling with the fewest packs, and its number of tiles."""
     points = len(run.centers)
     across, along = math.ceil(points / LANES), math.ceil(slots / LANES)
@@ -32,7 +32,7 @@ def tile_slots(run: Run, slots: int, most: int, team: Team) -> tuple[Tiling, int
         split, sets, columns = 1, across, slots
     else:
         split, sets, columns = LANES, points, along
-    threads = threads_for(run, 2 * sets * columns, team)
+    threads = threads_for(run, 2 * sets * columns, pool)
     depth, slices = balance(columns, most, 1 if sets >= 4 * threads else threads)
     return Tiling(slots, split, depth, slices), sets * slices
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..simd import LANES, Array, Int, Pack, Scratch, Workspace, kernel, loop, when
-from ..threads import Team
+from ..jit import LANES, Array, Int, Pack, Scratch, Workspace, kernel, loop, when
+from ..threads import Pool
 from .memory import Memory
 from .modes import Modes, modes_for
 from .program import Table
@@ -51,14 +51,14 @@ def sum_in_place(drives: Table, orders: Table) -> Table:
     steps, columns = len(drives), math.prod(drives.shape[1:])
     series, modes = drives.reshape(steps, columns), modes_for(steps - 1)
     orders = np.full(drives.shape[1:], orders, dtype=float).ravel()
-    team = Team.hire(None if drives.size > VALUES_WORTH_A_THREAD else 1)
-    width = LANES * balance(max(1, math.ceil(columns / LANES)), MOST_COLUMNS, team.workers)[0]
+    pool = Pool.create(None if drives.size > VALUES_WORTH_A_THREAD else 1)
+    width = LANES * balance(max(1, math.ceil(columns / LANES)), MOST_COLUMNS, pool.workers)[0]
 
     def work(first: int, thread: int) -> None:
         workspace, count, span = Workspace(), min(width, columns - first), VALUES_PER_CALL // width
         for start in range(0, steps, span):
             sums(workspace, modes, series, orders, first, count, start, min(start + span, steps))
-            team.report(0.0)
+            pool.report(0.0)
 
-    team.each(work, range(0, columns, width))
+    pool.each(work, range(0, columns, width))
     return drives

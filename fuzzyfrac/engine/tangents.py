@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jit import Array, Int, Pack, Scratch, kernel, loop, when, where
 from ..operations import Operation
-from ..simd import Array, Int, Pack, Scratch, kernel, loop, when, where
-from ..threads import Team
+from ..threads import Pool
 from .machine import Run, Window
 from .memory import Memory
 from .program import Instruction, Matrix, Problem, Table, chain, chain_columns, operands_of
@@ -106,7 +106,7 @@ def tangents(
 
 
 def derivatives(
-    problem: Problem, starts: Table, free: Table, kept: Table, steps: int, team: Team
+    problem: Problem, starts: Table, free: Table, kept: Table, steps: int, pool: Pool
 ) -> Derivatives:
     """Trajectories, and their derivatives by the values that `free` indexes."""
     run = plan(problem, starts, kept, steps)
@@ -114,14 +114,14 @@ def derivatives(
     out = Derivatives(np.empty(shape), np.empty((*shape, len(free))), np.empty(len(starts)))
     slot_of = np.full(len(run.values), -1)
     slot_of[free] = np.arange(len(free))
-    tiling, tiles = tile_slots(run, len(free), MOST_DEPTH, team)
+    tiling, tiles = tile_slots(run, len(free), MOST_DEPTH, pool)
     run_tiles(
         tangents,
         problem,
         run,
         tiles=tiles,
         columns=tiling.depth + 3,
-        team=team,
+        pool=pool,
         arguments=lambda _: (tiling, slot_of, out),
     )
     return out

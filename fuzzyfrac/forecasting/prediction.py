@@ -9,8 +9,8 @@ import xarray as xr
 
 from ..checks import Floats
 from ..learning.train import FitWarning
+from ..simulation.failures import Failures
 from ..simulation.layout import labelled
-from ..simulation.trouble import Trouble
 from ..version import __version__
 from .bands import FEWEST_ERRORS, spreads
 from .fitted import MOST_MEASURED_HORIZONS, Fitted
@@ -39,7 +39,7 @@ def prediction(fitted: Fitted, record: Record, steps: int, r: Floats) -> xr.Data
     if not is_finite.all():
         for array in variables.values():
             array[:, is_finite.argmin() :] = np.nan
-    Trouble.of(diverged_at).warn(stacklevel=4)
+    Failures.of(diverged_at).warn(stacklevel=4)
     t = record.labels(len(values) - 1 + horizons)
     result = labelled({**variables, "diverged_at": diverged_at}, t, record.states, r, {})
     if record.timeline.zone:

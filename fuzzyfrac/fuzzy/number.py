@@ -216,6 +216,15 @@ def _matrix_product(a: FuzzyNumber, b: FuzzyNumber) -> Any:
     return sum(rest, first)
 
 
+def shape_of(number: FuzzyNumber) -> Shape:
+    """The expression behind a number, whose methods skip the checks of a user's arguments."""
+    return number._shape
+
+
+def from_shape(shape: Shape) -> FuzzyNumber:
+    return FuzzyNumber._of(shape)
+
+
 def gather(parts: list[FuzzyNumber], positions: Any) -> FuzzyNumber:
     """Elements of the parts, laid flat end to end, picked by an integer array."""
     return FuzzyNumber._of(Gathered.of([part._shape for part in parts], np.asarray(positions)))

@@ -10,7 +10,7 @@ from ..checks import Floats
 from ..engine.descent import Descent, descend
 from ..engine.energy import columns_for, seconds_per_sample
 from ..engine.schedule import CALL_SECONDS
-from ..simd import LANES, Workspace
+from ..jit import LANES, Workspace
 from .objective import Objective, Trail
 
 FIRST_RATE, MOST_HALVINGS = 0.01, 8
@@ -42,14 +42,14 @@ def adam(
         trail.extend(values, np.concatenate([others, last_energy]))
 
     # The updates are one chain. A second thread shuffles ahead of them, and records behind.
-    with ThreadPoolExecutor(1) as pool:
-        drawn, records = pool.submit(draw, 0), []
+    with ThreadPoolExecutor(1) as executor:
+        drawn, records = executor.submit(draw, 0), []
         for first in range(0, limit, stage):
-            shuffles, drawn = drawn.result(), pool.submit(draw, first + stage)
+            shuffles, drawn = drawn.result(), executor.submit(draw, first + stage)
             values = _descend(objective, state, schedule.step_size, shuffles, workspace)
             energy = objective.energies(values[-1])
-            records.append(pool.submit(record, values, energy))
-            objective.team.report(len(values) / limit)
+            records.append(executor.submit(record, values, energy))
+            objective.pool.report(len(values) / limit)
             schedule.note(values[-1], energy[0], is_whole_stage=len(values) == stage)
             if not np.isfinite(energy[0]):
                 state = _at_rest(objective, schedule.lowest_points[-1], batch_size, rate is None)
@@ -138,5 +138,5 @@ def _descend(
                 shuffles[rows, first : first + span],
                 values[rows],
             )
-            objective.team.report(0.0)
+            objective.pool.report(0.0)
     return values

@@ -14,10 +14,10 @@ from ..checks import MAX_STEPS, require_memory, whole_number
 from ..engine.energy import energies
 from ..engine.tangents import derivatives
 from ..models.model import Model
+from ..simulation.failures import DivergenceWarning, Failures
 from ..simulation.layout import times
 from ..simulation.options import read_initial
-from ..simulation.trouble import DivergenceWarning, Trouble
-from ..threads import Team
+from ..threads import Pool
 from .data import read_data
 
 
@@ -35,11 +35,11 @@ def sensitivities(model: Model, initial: Any, steps: int) -> xr.DataArray:
     size = 8.0 * (steps + 1) * np.size(start.center) * (count + 1)
     require_memory(size, "the sensitivities", "Use fewer steps, or energy_gradient.")
     kept, starts = np.arange(steps + 1), np.array(start.center, ndmin=2, order="C")
-    with Team.hire(progress=None, label="sensitivities") as team:
-        out = derivatives(model._problem(), starts, np.arange(count), kept, steps, team)
-    trouble = Trouble.of(out.diverged_at)
-    trouble.warn()
-    if not trouble.diverged and not np.isfinite(out.slopes).all():
+    with Pool.create(progress=None, label="sensitivities") as pool:
+        out = derivatives(model._problem(), starts, np.arange(count), kept, steps, pool)
+    failures = Failures.of(out.diverged_at)
+    failures.warn()
+    if not failures.diverged and not np.isfinite(out.slopes).all():
         step = np.argmin(np.isfinite(out.slopes).all(axis=(0, 2, 3)))
         warnings.warn(
             f"A sensitivity overflowed, or does not exist, at step {step}.", DivergenceWarning, 2
@@ -85,8 +85,8 @@ def _evaluate(
     model: Model, inputs: Any, targets: Any, steps: int, with_gradient: bool
 ) -> tuple[float, Any]:
     fit = read_data(model, inputs, targets, steps)
-    with Team.hire(progress=None, label="energy") as team:
-        (value,), gradient = energies(fit, model._values[None], team, with_gradient=with_gradient)
+    with Pool.create(progress=None, label="energy") as pool:
+        (value,), gradient = energies(fit, model._values[None], pool, with_gradient=with_gradient)
     gradient = gradient[: len(model.parameters)]
     if not (np.isfinite(value) and np.isfinite(gradient).all()):
         what = "its gradient is" if np.isfinite(value) else "the energy is"

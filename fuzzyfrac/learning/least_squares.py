@@ -10,7 +10,7 @@ from ..checks import Floats
 from ..engine.energy import seconds_per_sample
 from ..engine.tangents import derivatives
 from ..models.network import Network
-from ..threads import Team, single_threaded_blas
+from ..threads import Pool, single_threaded_blas
 from .objective import Objective, Trail
 
 # Past this many parameters, a Jacobian costs more than the gradient steps that it would save.
@@ -29,14 +29,14 @@ def default_restarts(objective: Objective) -> int:
 
 def least_squares(objective: Objective, restarts: int, iterations: int | None, seed: int) -> Trail:
     """The best descent. Restarts stop early once one fits the data exactly."""
-    best, team = Trail(objective), objective.team.part(1 / (1 + restarts))
+    best, pool = Trail(objective), objective.pool.part(1 / (1 + restarts))
     minimise = _gauss_newton if len(objective.free) <= MOST_JACOBIAN_COLUMNS else _quasi_newton
     with single_threaded_blas(), np.errstate(all="ignore"):
         for theta in _starts(objective, restarts, np.random.default_rng(seed)):
             trail, start = Trail(objective), objective.values(theta)[None]
             trail.extend(start, objective.energies(start))
             if np.isfinite(trail.energy[0]):
-                minimise(trail, theta, iterations, team)
+                minimise(trail, theta, iterations, pool)
             if trail.best_score < best.best_score * (1 - 1e-7):
                 best = trail
             if best.energy and best.energy[best.best_step] <= objective.exact:
@@ -60,7 +60,7 @@ def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> It
         yield np.where(objective.highest == 1, rng.uniform(0.05, 0.95, len(given)), others)
 
 
-def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, team: Team) -> None:
+def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Pool) -> None:
     """SciPy's trust-region method, on a square problem that has the same steps as the tall one.
 
     If [r J] = QR, the first column of R is (|r|, 0, …), and the others stand in for J. So the
@@ -83,7 +83,7 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
         gram = _gram(objective, values)
         if next(calls):  # The first call is at the start, which the trail has.
             trail.extend(values[None], gram[0, :1])
-        team.report(1 / limit)
+        pool.report(1 / limit)
         if (
             gram[0, 0] <= objective.exact
             or len(trail.energy) > limit
@@ -111,7 +111,7 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
         trail.converged = result.status > 0
     except StopIteration:
         trail.converged = trail.energy[-1] <= objective.exact
-    team.report(max(0, 1 - len(trail.energy) / limit))
+    pool.report(max(0, 1 - len(trail.energy) / limit))
 
 
 def _gram(objective: Objective, values: Floats) -> Floats:
@@ -125,7 +125,7 @@ def _gram(objective: Objective, values: Floats) -> Floats:
     for first in firsts:
         rows = slice(first, first + size)
         out = derivatives(
-            problem, data.inputs[rows], objective.free, kept, steps, objective.team.part(0.0)
+            problem, data.inputs[rows], objective.free, kept, steps, objective.pool.part(0.0)
         )
         r, jacobian = (out.center - data.targets[rows]).ravel(), out.slopes.reshape(-1, count)
         missing = np.isnan(data.targets[rows]).ravel()
@@ -136,7 +136,7 @@ def _gram(objective: Objective, values: Floats) -> Floats:
     return gram / len(data.inputs)
 
 
-def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Team) -> None:
+def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Pool) -> None:
     """SciPy's L-BFGS-B on the reverse-mode gradient, for problems with many parameters."""
     from scipy.optimize import Bounds, minimize
 
@@ -154,7 +154,7 @@ def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
     def record(intermediate_result: Any) -> None:
         energy = max(np.exp(intermediate_result.fun) - floor, 0.0)
         trail.extend(objective.values(units * intermediate_result.x)[None], np.array([energy]))
-        team.report(1 / limit)
+        pool.report(1 / limit)
         has_stalled = len(trail.energy) > 50 and energy > (1 - 1e-4) * trail.energy[-50]
         if has_stalled or energy <= 1e8 * objective.exact:
             trail.converged = True
@@ -172,4 +172,4 @@ def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, team: Tea
         options=options,
     )
     trail.converged |= bool(result.success)
-    team.report(max(0, 1 - len(trail.energy) / limit))
+    pool.report(max(0, 1 - len(trail.energy) / limit))

@@ -10,7 +10,7 @@ from ..engine.adjoint import Fit
 from ..engine.energy import energies
 from ..models.model import Model
 from ..models.network import Network
-from ..threads import Team
+from ..threads import Pool
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Objective:
     data: Fit
     validation: Fit | None
     free: Integers  # The parameters to fit, by index.
-    team: Team
+    pool: Pool
 
     def __post_init__(self) -> None:
         is_order = self.free < len(self.model.states)
@@ -53,7 +53,7 @@ class Objective:
     def gradient(self, values: Floats) -> tuple[float, Floats]:
         """E, and its derivatives by the free parameters."""
         (energy,), slopes = energies(
-            self.data, values[None], self.team.part(0.0), with_gradient=True
+            self.data, values[None], self.pool.part(0.0), with_gradient=True
         )
         return energy, slopes[self.free]
 
@@ -64,7 +64,7 @@ class Objective:
         return values
 
     def energies(self, values: Floats, data: Fit | None = None) -> Floats:
-        result: Floats = energies(data or self.data, np.atleast_2d(values), self.team.part(0.0))[0]
+        result: Floats = energies(data or self.data, np.atleast_2d(values), self.pool.part(0.0))[0]
         return result
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..checks import Integers, brief, one_of, positive_number, whole_number
 from ..models.model import Model
-from ..threads import Team
+from ..threads import Pool
 from .adam import adam
 from .data import read_data
 from .least_squares import default_restarts, least_squares
@@ -93,8 +93,8 @@ def train(
     rate = None if learning_rate is None else positive_number("learning_rate", learning_rate)
     seed = whole_number("seed", seed, 0, 2**128)
 
-    with Team.hire(progress=progress, label="train") as team:
-        objective = Objective(model, data, held_out, _free(model, fixed), team)
+    with Pool.create(progress=progress, label="train") as pool:
+        objective = Objective(model, data, held_out, _free(model, fixed), pool)
         if is_adam:
             trail = adam(objective, epochs, batch_size, rate, seed)
         else:

@@ -13,9 +13,9 @@ from ..engine.hukuhara import Envelopes
 from ..engine.machine import Run
 from ..engine.program import Problem
 from ..engine.schedule import run_tiles
-from ..simd import LANES, Workspace
-from ..threads import Team
-from .trouble import Trouble
+from ..jit import LANES, Workspace
+from ..threads import Pool
+from .failures import Failures
 
 ROUNDING = 1e-13  # A gap this small, beside the largest value so far, is no gap.
 ALL_CORNERS_UP_TO = 5  # Inputs.
@@ -33,9 +33,9 @@ class Search:
     """One point's bounds, as the engine has them: (kept, state, end, level), larger is wider."""
 
     def __init__(
-        self, problem: Problem, run: Run, sides: Floats, first: Envelopes, rtol: float, team: Team
+        self, problem: Problem, run: Run, sides: Floats, first: Envelopes, rtol: float, pool: Pool
     ) -> None:
-        self.problem, self.run, self.rtol, self.team = problem, run, rtol, team
+        self.problem, self.run, self.rtol, self.pool = problem, run, rtol, pool
         self.levels = sides.shape[-1]
         self.padding = np.minimum(
             np.arange(LANES * math.ceil(self.levels / LANES)), self.levels - 1
@@ -57,7 +57,7 @@ class Search:
         self.failed_at = np.full(
             len(self.padding), np.inf if first.diverged_at < 0 else first.diverged_at
         )
-        self.workspaces = [Workspace() for _ in range(team.workers)]
+        self.workspaces = [Workspace() for _ in range(pool.workers)]
         self.found: dict[int, Bounds] = {}  # By thread.
         self.is_tight = True
 
@@ -85,7 +85,7 @@ class Search:
             # A round costs about the same until it fills the lanes.
             while 2 * len(middle) <= min(SMALLEST_ROUND, max_boxes - spent):
                 middle, half, blame = _bisect(middle, half, blame, high - low)
-            boxes = self._evaluate(middle, half, self.team.part(len(middle) / max_boxes))
+            boxes = self._evaluate(middle, half, self.pool.part(len(middle) / max_boxes))
             spent += len(middle)
             loose = boxes.unsettled > 0
             if not loose.any():
@@ -100,7 +100,7 @@ class Search:
             halves = _bisect(middle[~is_dust], half[~is_dust], blame[~is_dust], high - low)
             dust = (middle[is_dust], half[is_dust], blame[is_dust])
             middle, half, blame = map(np.concatenate, zip(halves, dust, strict=True))
-        self.team.report(1 - spent / max_boxes)
+        self.pool.report(1 - spent / max_boxes)
 
     def _superpose(self) -> None:
         """A linear system's cuts are exact, from one run for each input."""
@@ -115,12 +115,12 @@ class Search:
             up, down = np.maximum(slopes, 0), np.maximum(-slopes, 0)
             exact[:, :, 0] += up @ self.left[own] + down @ self.right[own]
             exact[:, :, 1] += up @ self.right[own] + down @ self.left[own]
-            self.team.report(len(own) / len(spans))
+            self.pool.report(len(own) / len(spans))
         exact = _nested(exact)
         self.outer = np.fmin(self.outer, exact)
         self.attained = np.where(np.isfinite(exact), exact, self.attained)
 
-    def _evaluate(self, middle: Floats, half: Floats, team: Team) -> Boxes:
+    def _evaluate(self, middle: Floats, half: Floats, pool: Pool) -> Boxes:
         boxes = Boxes(middle, half, np.empty_like(middle), np.empty(len(middle)))
         wanted = np.where(self._failed(), np.inf, self.attained)
         goal = Goal(
@@ -139,7 +139,7 @@ class Search:
             tiles=math.ceil(len(middle) / LANES),
             columns=mean_columns(self.run, len(self.sources)),
             arguments=arguments,
-            team=team,
+            pool=pool,
             workspaces=self.workspaces,
         )
         outer = np.full(self.outer.shape, -np.inf)
@@ -155,7 +155,7 @@ class Search:
         centers = np.repeat(self.run.centers, len(offsets), axis=0)
         centers[:, self.sources] += offsets
         values, diverged_at = trajectories(
-            self.problem, centers, self.run.kept, self.run.steps, self.team.part(0.0)
+            self.problem, centers, self.run.kept, self.run.steps, self.pool.part(0.0)
         )
         return values, np.where(diverged_at < 0, np.inf, diverged_at)
 
@@ -191,7 +191,7 @@ class Search:
 
     def finish(
         self, out: Envelopes, attained_lower: Floats, attained_upper: Floats, max_boxes: int
-    ) -> Trouble:
+    ) -> Failures:
         # Rounding may have crossed them. The centre is inside both, and Algorithm 1 outside.
         first = np.stack([-out.lower, out.upper], axis=2)
         attained = np.minimum(self.attained[..., : self.levels], first)
@@ -206,12 +206,12 @@ class Search:
         unbounded = np.isinf(outer).any(axis=(1, 2))
         lost_at = np.where(unbounded.any(axis=0), self.run.kept[unbounded.argmax(axis=0)], -1)
         lost_at = np.where(lost_at >= 0, np.minimum(lost_at, self.failed_at[: self.levels]), -1)
-        trouble = Trouble.of(np.atleast_1d(out.diverged_at), lost_at[None])
+        failures = Failures.of(np.atleast_1d(out.diverged_at), lost_at[None])
         if self.is_tight:
-            return trouble
+            return failures
         excess = np.where(failed, 0.0, outer - attained).max(axis=(2, 3)) - self.floor
         gap = np.max(excess / self._widest(), where=excess > 0, initial=0.0)
-        return trouble._replace(loose=1, gap=gap, boxes=max_boxes) if gap > self.rtol else trouble
+        return failures._replace(loose=1, gap=gap, boxes=max_boxes) if gap > self.rtol else failures
 
 
 def _nested(bounds: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from ..models.model import Model
-from ..threads import Team
+from ..threads import Pool
 from .layout import as_result
 from .options import read_initial, read_options
 from .solve import Variations, solve
@@ -64,7 +64,7 @@ def simulate(
         rtol=rtol,
         max_boxes=max_boxes,
     )
-    with Team.hire(workers, progress, "simulate") as team:
-        variables, trouble = solve(model, start, options, team, Variations())
-    trouble.warn()
+    with Pool.create(workers, progress, "simulate") as pool:
+        variables, failures = solve(model, start, options, pool, Variations())
+    failures.warn()
     return as_result(variables, model, options, {"sample": len(start)} if start.ndim == 2 else {})

@@ -11,9 +11,9 @@ from ..engine.hukuhara import Envelopes, Spreads, empty_envelopes, fill_envelope
 from ..engine.program import Problem
 from ..fuzzy.number import FuzzyNumber
 from ..models.model import Model
-from ..threads import Team
+from ..threads import Pool
+from .failures import Failures
 from .options import SMALLER_RESULT, Options
-from .trouble import Trouble
 from .zadeh import tighten
 
 SPREADS_PER_BLOCK = 2**20
@@ -33,7 +33,7 @@ class Variations:
 
 class Solution(NamedTuple):
     variables: dict[str, Any]  # The first axis runs over points, and within each over samples.
-    trouble: Trouble
+    failures: Failures
 
 
 def result_bytes(model: Model, options: Options, points: float) -> float:
@@ -43,7 +43,7 @@ def result_bytes(model: Model, options: Options, points: float) -> float:
 
 
 def solve(
-    model: Model, start: FuzzyNumber, options: Options, team: Team, variations: Variations
+    model: Model, start: FuzzyNumber, options: Options, pool: Pool, variations: Variations
 ) -> Solution:
     starts = np.atleast_2d(start._shape.center)
     size = result_bytes(model, options, variations.count * len(starts))
@@ -52,27 +52,29 @@ def solve(
     varying = (*variations.parameters, *fuzzy)
     problem, centers = model._problem(varying, fuzzy), _centers(model, starts, variations, varying)
     if options.is_fuzzy:
-        variables, trouble = _solve_fuzzy(problem, centers, model, start, variations, options, team)
+        variables, failures = _solve_fuzzy(
+            problem, centers, model, start, variations, options, pool
+        )
     else:
-        variables, trouble = _solve_crisp(problem, centers, options, team)
+        variables, failures = _solve_crisp(problem, centers, options, pool)
 
     diverged_at = variables.pop("diverged_at").astype(np.int64)
     if options.arrangement is not None:
         variables = {name: array[:, options.arrangement] for name, array in variables.items()}
-    return Solution(variables | {"diverged_at": diverged_at}, trouble)
+    return Solution(variables | {"diverged_at": diverged_at}, failures)
 
 
 def _attained_names(options: Options) -> list[str]:
     return ["attained_lower", "attained_upper"] if options.method == "zadeh" else []
 
 
-def _solve_crisp(problem: Problem, centers: Floats, options: Options, team: Team) -> Solution:
-    out = trajectories(problem, centers, options.kept, options.steps, team)
+def _solve_crisp(problem: Problem, centers: Floats, options: Options, pool: Pool) -> Solution:
+    out = trajectories(problem, centers, options.kept, options.steps, pool)
     shape = (*out.center.shape, len(options.levels))
     ends = {name: np.empty(shape) for name in ("lower", "upper", *_attained_names(options))}
-    threads = team.workers if np.prod(shape) > COPY_WORTH_A_THREAD else 1
-    team.each(lambda end, _: np.copyto(end, out.center[..., None]), list(ends.values()), threads)
-    return Solution(ends | out._asdict(), Trouble.of(out.diverged_at))
+    threads = pool.workers if np.prod(shape) > COPY_WORTH_A_THREAD else 1
+    pool.each(lambda end, _: np.copyto(end, out.center[..., None]), list(ends.values()), threads)
+    return Solution(ends | out._asdict(), Failures.of(out.diverged_at))
 
 
 def _solve_fuzzy(
@@ -82,31 +84,31 @@ def _solve_fuzzy(
     start: FuzzyNumber,
     variations: Variations,
     options: Options,
-    team: Team,
+    pool: Pool,
 ) -> Solution:
     (points, sources), levels = centers.shape, len(options.levels)
     out = empty_envelopes(points, len(options.kept), len(model.states), levels)
     attained = {name: np.empty_like(out.lower) for name in _attained_names(options)}
     # Many starts go in blocks, or their spreads could take more memory than the result.
     size = max(1, SPREADS_PER_BLOCK // (sources * levels)) if variations.count == 1 else points
-    trouble = Trouble()
+    failures = Failures()
     for first in range(0, points, size):
         rows = slice(first, first + size)
         block = out if size >= points else Envelopes(*(array[rows] for array in out))
         spreads = _spreads(
             model, start if size >= points else start[rows], options, variations, sources
         )
-        share = team.part(len(block.center) / points)
+        share = pool.part(len(block.center) / points)
         if attained:
             inner = [array[rows] for array in attained.values()]
-            trouble += tighten(block, inner, problem, centers[rows], spreads, options, share)
+            failures += tighten(block, inner, problem, centers[rows], spreads, options, share)
         else:
             fill_envelopes(
                 block, problem, centers[rows], spreads, options.kept, options.steps, share
             )
-            trouble += Trouble.of(block.diverged_at, block.lost_at)
+            failures += Failures.of(block.diverged_at, block.lost_at)
     names = ("lower", "upper", "center", "diverged_at")
-    return Solution({name: getattr(out, name) for name in names} | attained, trouble)
+    return Solution({name: getattr(out, name) for name in names} | attained, failures)
 
 
 def _centers(

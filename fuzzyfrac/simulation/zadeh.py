@@ -7,11 +7,11 @@ from ..engine.hukuhara import Envelopes, Spreads, fill_envelopes
 from ..engine.machine import Run
 from ..engine.program import Problem
 from ..engine.schedule import packs_per_column, plan, seconds_per_column
-from ..simd import LANES
-from ..threads import Team
+from ..jit import LANES
+from ..threads import Pool
+from .failures import Failures
 from .options import Options
 from .search import Search, mean_columns
-from .trouble import Trouble
 
 BUDGET_SECONDS = 8.0  # Of one thread, by the engine's rough estimate. This sets max_boxes.
 
@@ -23,33 +23,35 @@ def tighten(
     centers: Floats,
     spreads: Spreads,
     options: Options,
-    team: Team,
-) -> Trouble:
+    pool: Pool,
+) -> Failures:
     """Fill `out` with Algorithm 1's cuts, narrow them, and fill the lower and upper `attained`."""
     run = plan(problem, centers[:1], options.kept, options.steps)
     inputs = int((spreads.left + spreads.right)[..., 0].any(axis=0).sum())
     if np.isinf(spreads.left + spreads.right).any():
         raise ValueError('method="zadeh" cannot split an unbounded cut: leave its r out of levels')
     max_boxes = _budget(run, inputs, options)
-    fill_envelopes(out, problem, centers, spreads, options.kept, options.steps, team.part(0.0))
-    troubles, states = [Trouble()] * len(centers), out.center.shape[-1]
+    fill_envelopes(out, problem, centers, spreads, options.kept, options.steps, pool.part(0.0))
+    each_failures, states = [Failures()] * len(centers), out.center.shape[-1]
     # Threads take whole points if there are enough, and boxes otherwise.
-    threads = team.workers if len(centers) >= 2 * team.workers else 1
-    crew = team.part(1 / len(centers), team.workers // threads)
+    threads = pool.workers if len(centers) >= 2 * pool.workers else 1
+    share = pool.part(1 / len(centers), pool.workers // threads)
 
     def work(point: int, thread: int) -> None:
         sides = np.array([x[point % len(x)] for x in (spreads.left, spreads.right)])
         sides[:, :states] *= spreads.stretch[point % len(spreads.stretch)]
         own = Envelopes(*(array[point] for array in out))
         search = Search(
-            problem, run._replace(centers=centers[[point]]), sides, own, options.rtol, crew
+            problem, run._replace(centers=centers[[point]]), sides, own, options.rtol, share
         )
         with np.errstate(all="ignore"):  # Infinite bounds are data here.
             search.refine(max_boxes)
-            troubles[point] = search.finish(own, attained[0][point], attained[1][point], max_boxes)
+            each_failures[point] = search.finish(
+                own, attained[0][point], attained[1][point], max_boxes
+            )
 
-    team.each(work, range(len(centers)), threads)
-    return sum(troubles, Trouble())
+    pool.each(work, range(len(centers)), threads)
+    return sum(each_failures, Failures())
 
 
 def _budget(run: Run, inputs: int, options: Options) -> int:

@@ -10,13 +10,13 @@ import xarray as xr
 from ..checks import brief, require_memory
 from ..engine.schedule import plan, seconds_per_column
 from ..fuzzy.number import FuzzyNumber
+from ..jit import LANES
 from ..models.model import Model
-from ..simd import LANES
+from ..simulation.failures import Failures
 from ..simulation.layout import as_result
 from ..simulation.options import SMALLER_RESULT, Options
 from ..simulation.solve import result_bytes, solve
-from ..simulation.trouble import Trouble
-from ..threads import Team
+from ..threads import Pool
 from .grid import Grid, Region
 
 BLOCK_SECONDS = 0.3  # By the engine's rough estimate, which leaves room for slower machines.
@@ -76,20 +76,20 @@ class Job:
     def region(self, number: int) -> Region:
         return self.grid.block(self.shape, number)
 
-    def run(self, region: Region, team: Team) -> tuple[xr.Dataset, Trouble]:
+    def run(self, region: Region, pool: Pool) -> tuple[xr.Dataset, Failures]:
         """The result on part of the grid, with the swept dimensions first."""
         labels = self.grid.labels.isel(region)
-        variables, trouble = solve(
-            self.model, self.start, self.options, team, self.grid.variations(labels)
+        variables, failures = solve(
+            self.model, self.start, self.options, pool, self.grid.variations(labels)
         )
         sizes = {dim: labels.sizes[dim] for dim in self.grid.sizes}
         block = as_result(variables, self.model, self.options, sizes | self.samples)
         block = block.assign_coords(labels.coords)
-        return (block if self.reduce is None else self._reduced(block, self.reduce)), trouble
+        return (block if self.reduce is None else self._reduced(block, self.reduce)), failures
 
-    def sample(self, points: int, team: Team) -> xr.Dataset:
+    def sample(self, points: int, pool: Pool) -> xr.Dataset:
         """The result on a few points spread over the grid. One is enough to learn the layout."""
-        return self.run(self.grid.lattice(points), team.part(0.0))[0]
+        return self.run(self.grid.lattice(points), pool.part(0.0))[0]
 
     def _reduced(self, block: xr.Dataset, reduce: Callable[..., Any]) -> xr.Dataset:
         dims = list(self.grid.sizes)
@@ -122,16 +122,16 @@ class Job:
         return result.transpose(*dims, ...).assign_attrs(block.attrs)
 
     def arrays(
-        self, number: int, template: xr.Dataset, team: Team
-    ) -> tuple[dict[Any, Any], Trouble]:
+        self, number: int, template: xr.Dataset, pool: Pool
+    ) -> tuple[dict[Any, Any], Failures]:
         """A block's variables, which must be laid out like those of `template`."""
-        block, trouble = self.run(self.region(number), team)
+        block, failures = self.run(self.region(number), pool)
         if _layout(block, self.grid) != _layout(template, self.grid):
             raise ValueError(
                 "reduce must give the same variables, shapes and types for every block; got "
                 f"{_layout(template, self.grid)} and then {_layout(block, self.grid)}"
             )
-        return {name: variable.values for name, variable in block.data_vars.items()}, trouble
+        return {name: variable.values for name, variable in block.data_vars.items()}, failures
 
     def whole(
         self, template: xr.Dataset, make: Callable[[Any, tuple[int, ...], Any], Any]

@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import xarray as xr
 
-from ..threads import Team
+from ..threads import Pool
 from .job import Job
 
 
@@ -40,6 +40,6 @@ class _Blocks:
 
     def compute(self, number: int) -> dict[Any, Any]:
         # Dask runs blocks side by side, so each takes one thread.
-        arrays, trouble = self.job.arrays(number, self.template, Team.hire(1))
-        trouble.warn()
+        arrays, failures = self.job.arrays(number, self.template, Pool.create(1))
+        failures.warn()
         return arrays

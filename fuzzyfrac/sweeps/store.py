@@ -19,8 +19,8 @@ import xarray as xr
 import zarr
 
 from ..files import draft_of, write_atomically
-from ..simulation.trouble import Trouble
-from ..threads import Team
+from ..simulation.failures import Failures
+from ..threads import Pool
 from .fingerprint import fingerprint, is_same_witness, witness
 from .job import Job
 from .lazy import chunks_of
@@ -30,14 +30,14 @@ FINISHED, UNFINISHED, DONE = "zarr.json", "unfinished.json", "unfinished.blocks"
 MANIFEST = "fuzzyfrac_sweep"  # The attribute that describes the sweep, as a JSON string.
 
 
-def stored_result(job: Job, path: Path, team: Team) -> tuple[xr.Dataset, Trouble]:
+def stored_result(job: Job, path: Path, pool: Pool) -> tuple[xr.Dataset, Failures]:
     is_new = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-    template = _create(job, path, team) if is_new else _resume(job, path, team)
+    template = _create(job, path, pool) if is_new else _resume(job, path, pool)
     metadata, manifest = _read_manifest(path)
     if not (path / FINISHED).exists():
         (path / DONE).mkdir(exist_ok=True)
-        trouble = _Writer(job, template, path).finish_blocks(team)
-        metadata["attributes"][MANIFEST] = json.dumps(manifest := manifest | {"trouble": trouble})
+        failures = _Writer(job, template, path).finish_blocks(pool)
+        metadata["attributes"][MANIFEST] = json.dumps(manifest := manifest | {"trouble": failures})
         write_atomically(path / FINISHED, json.dumps(metadata))
     (path / UNFINISHED).unlink(missing_ok=True)
     shutil.rmtree(path / DONE, ignore_errors=True)
@@ -45,13 +45,13 @@ def stored_result(job: Job, path: Path, team: Team) -> tuple[xr.Dataset, Trouble
     del result.attrs[MANIFEST]
     if "state" in result.indexes:
         result = result.assign_coords(state=result["state"].values.tolist())
-    return result[list(template.data_vars)].drop_encoding(), Trouble(*manifest["trouble"])
+    return result[list(template.data_vars)].drop_encoding(), Failures(*manifest["trouble"])
 
 
-def _create(job: Job, path: Path, team: Team) -> xr.Dataset:
+def _create(job: Job, path: Path, pool: Pool) -> xr.Dataset:
     """Make an empty store in one atomic step, and give a sample of its layout."""
     points = 1 if job.reduce is None else math.prod(job.shape)
-    template, draft = job.sample(points, team), draft_of(path)
+    template, draft = job.sample(points, pool), draft_of(path)
     for name, variable in template.variables.items():
         if "/" in str(name) or (name in template.data_vars and variable.dtype.kind not in "biuf"):
             raise ValueError(
@@ -103,14 +103,14 @@ def _read_manifest(path: Path) -> tuple[Any, dict[str, Any]]:
     return metadata, manifest
 
 
-def _resume(job: Job, path: Path, team: Team) -> xr.Dataset:
+def _resume(job: Job, path: Path, pool: Pool) -> xr.Dataset:
     """Refuse another sweep's store. Take up this one's blocks, and give a sample of its layout."""
     manifest = _read_manifest(path)[1]
     different = [
         name for name, digest in fingerprint(job).items() if manifest["fingerprint"][name] != digest
     ]
     if not different:
-        template = job.sample(manifest["witness_points"], team)
+        template = job.sample(manifest["witness_points"], pool)
         if job.reduce is None or is_same_witness(witness(template), manifest["witness"]):
             job.shape = tuple(manifest["block_shape"])
             return template
@@ -125,16 +125,16 @@ class _Writer:
         self.job, self.template, self.path = job, template, path
 
     def write(self, number: int, workers: int) -> None:
-        arrays, trouble = self.job.arrays(number, self.template, Team.hire(workers))
+        arrays, failures = self.job.arrays(number, self.template, Pool.create(workers))
         for name, values in arrays.items():
             array = zarr.open_array(self.path / name, mode="r+")
             array[tuple(self.job.region(number).values())] = values
-        write_atomically(self.path / DONE / str(number), json.dumps(trouble))
+        write_atomically(self.path / DONE / str(number), json.dumps(failures))
 
     def _done(self) -> list[str]:
         return [name for name in os.listdir(self.path / DONE) if name.isdigit()]
 
-    def finish_blocks(self, team: Team) -> Trouble:
+    def finish_blocks(self, pool: Pool) -> Failures:
         missing = sorted(set(range(self.job.blocks)) - set(map(int, self._done())))
         stop = threading.Event()
 
@@ -143,7 +143,7 @@ class _Writer:
             reported = 0
             while not stop.wait(max(0.1, reported * 1e-5)):
                 count = len(self._done())
-                team.report((count - reported) / self.job.blocks)
+                pool.report((count - reported) / self.job.blocks)
                 reported = count
 
         watcher = threading.Thread(target=watch)
@@ -151,15 +151,15 @@ class _Writer:
         try:
             shared, workers = (
                 dask.delayed(self, traverse=False),
-                team.workers if len(missing) == 1 else 1,
+                pool.workers if len(missing) == 1 else 1,
             )
             tasks = [
                 dask.delayed(_Writer.write, pure=False)(shared, number, workers)
                 for number in missing
             ]
-            dask.compute(tasks, num_workers=team.workers)
+            dask.compute(tasks, num_workers=pool.workers)
         finally:
             stop.set()
             watcher.join()
         markers = (self.path / DONE / str(number) for number in range(self.job.blocks))
-        return sum((Trouble(*json.loads(marker.read_text())) for marker in markers), Trouble())
+        return sum((Failures(*json.loads(marker.read_text())) for marker in markers), Failures())

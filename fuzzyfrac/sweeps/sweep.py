@@ -12,10 +12,10 @@ import xarray as xr
 from ..checks import flag, instance_of, one_of, require_memory
 from ..files import as_path
 from ..models.model import Model
+from ..simulation.failures import Failures
 from ..simulation.options import SMALLER_RESULT, read_initial, read_options
 from ..simulation.simulate import simulate
-from ..simulation.trouble import Trouble
-from ..threads import Team
+from ..threads import Pool
 from .grid import Grid
 from .job import Job
 
@@ -64,18 +64,18 @@ def sweep(
             except ValueError as error:
                 raise TypeError(*error.args) from None
     instance_of("reduce", reduce, Callable | None, "a function of a Dataset")  # type: ignore[operator]
-    team = Team.hire(
+    pool = Pool.create(
         simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
     )
     is_fuzzy = has_spread or not grid.swept.issuperset(model._fuzzy_indices)
     job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
 
     if flag("lazy", lazy) and store is None:
-        return _with_dask("lazy", "lazy=True").lazy_result(job, job.sample(1, team))  # type: ignore[no-any-return]
-    with team:
+        return _with_dask("lazy", "lazy=True").lazy_result(job, job.sample(1, pool))  # type: ignore[no-any-return]
+    with pool:
         if store is not None:
-            result, trouble = _with_dask("store", "store").stored_result(
-                job, as_path("store", store), team
+            result, failures = _with_dask("store", "store").stored_result(
+                job, as_path("store", store), pool
             )
         elif reduce is None:
             require_memory(
@@ -83,10 +83,10 @@ def sweep(
                 "the result",
                 SMALLER_RESULT,
             )
-            result, trouble = job.run({}, team)
+            result, failures = job.run({}, pool)
         else:
-            result, trouble = _in_blocks(job, team)
-    trouble.warn()
+            result, failures = _in_blocks(job, pool)
+    failures.warn()
     return result  # type: ignore[no-any-return]
 
 
@@ -100,23 +100,23 @@ def _with_dask(module: str, argument: str) -> Any:
         ) from error
 
 
-def _in_blocks(job: Job, team: Team) -> tuple[xr.Dataset, Trouble]:
+def _in_blocks(job: Job, pool: Pool) -> tuple[xr.Dataset, Failures]:
     if job.blocks == 1:
-        return job.run({}, team)
-    template = job.sample(1, team)
+        return job.run({}, pool)
+    template = job.sample(1, pool)
     size = sum(variable.nbytes for variable in template.data_vars.values()) * job.grid.count
     require_memory(size, "the reduced result", SMALLER_RESULT)
     result = job.whole(template, lambda _, shape, dtype: np.empty(shape, dtype))
     outputs = {name: variable.values for name, variable in result.data_vars.items()}
-    troubles = [Trouble()] * job.blocks
+    each_failures = [Failures()] * job.blocks
     # With blocks to spare, each thread takes whole ones, so that `reduce` runs in parallel too.
-    threads = team.workers if job.blocks >= 4 * team.workers else 1
-    crew = team.part(1 / job.blocks, team.workers // threads)
+    threads = pool.workers if job.blocks >= 4 * pool.workers else 1
+    share = pool.part(1 / job.blocks, pool.workers // threads)
 
     def work(number: int, thread: int) -> None:
-        arrays, troubles[number] = job.arrays(number, template, crew)
+        arrays, each_failures[number] = job.arrays(number, template, share)
         for name, values in arrays.items():
             outputs[name][tuple(job.region(number).values())] = values
 
-    team.each(work, range(job.blocks), threads)
-    return result, sum(troubles, Trouble())
+    pool.each(work, range(job.blocks), threads)
+    return result, sum(each_failures, Failures())

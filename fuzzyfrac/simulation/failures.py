@@ -17,7 +17,7 @@ class ToleranceWarning(RuntimeWarning):
     """method="zadeh" ran out of boxes: its bounds hold, but are looser than `rtol`."""
 
 
-class Trouble(NamedTuple):
+class Failures(NamedTuple):
     """Counts of runs, and the earliest steps."""
 
     runs: int = 0
@@ -30,20 +30,20 @@ class Trouble(NamedTuple):
     boxes: int = 0
 
     @classmethod
-    def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Trouble:
+    def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Failures:
         """From steps by run, and by run and level, with -1 for never."""
-        trouble = cls(len(diverged_at))
+        failures = cls(len(diverged_at))
         if diverged_at.max() >= 0:
             steps = diverged_at[diverged_at >= 0]
-            trouble = trouble._replace(diverged=len(steps), diverged_at=steps.min())
+            failures = failures._replace(diverged=len(steps), diverged_at=steps.min())
         if lost_at is not None and lost_at.max() >= 0:
             lost = (lost_at >= 0) & (lost_at != diverged_at[:, None])
             first = lost_at.min(where=lost, initial=math.inf)
-            trouble = trouble._replace(lost=int(lost.any(axis=1).sum()), lost_at=first)
-        return trouble
+            failures = failures._replace(lost=int(lost.any(axis=1).sum()), lost_at=first)
+        return failures
 
-    def __add__(self, other: Trouble) -> Trouble:  # type: ignore[override]
-        return Trouble(
+    def __add__(self, other: Failures) -> Failures:  # type: ignore[override]
+        return Failures(
             self.runs + other.runs,
             self.diverged + other.diverged,
             min(self.diverged_at, other.diverged_at),

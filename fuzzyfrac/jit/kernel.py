@@ -87,7 +87,7 @@ def _compiled(name: str) -> Any:
 def _source_digest() -> str:
     package = Path(__file__).parents[1]
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
-    for folder in ("simd", "operations", "engine"):
+    for folder in ("jit", "operations", "engine"):
         for path in sorted((package / folder).glob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

@@ -12,7 +12,7 @@ from reference import BOX, STABLE, random_network
 
 import fuzzyfrac as ff
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 ORNATE = ff.Network(
     np.tanh(STABLE.weights * ff.trapezoidal(0.8, 0.9, 1, 1.3)),
     [ff.triangular(-1, 0, 2).h_difference(ff.triangular(-0.5, 0, 1)), 0.1],

@@ -69,10 +69,10 @@ def test_a_whole_result_is_stored_and_opens_in_plain_xarray(tmp_path):
 def test_a_killed_sweep_finishes_only_what_is_missing(expected, tmp_path):
     path = tmp_path / "run.zarr"
     script = (
-        "from test_store import *; "
+        "from sweeps.test_store import *; "
         f"ff.sweep(**CALL, reduce=lambda b: time.sleep(0.3) or width(b), store={str(path)!r})"
     )
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parent) as process:
+    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as process:
         while len(list(path.glob("unfinished.blocks/[0-9]*"))) < 4:
             assert process.poll() is None
             time.sleep(0.01)
@@ -146,7 +146,7 @@ def test_divergence_is_reported_again_on_reopening(tmp_path):
 
 def test_a_store_of_format_1_resumes(tmp_path):
     """One of its two blocks was written."""
-    shutil.copytree(Path(__file__).parent / "fixtures" / "sweep_v1", tmp_path / "run.zarr")
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "sweep_v1", tmp_path / "run.zarr")
     call = (STABLE, BOX, 5, {"order": [0.2, 0.4, 0.6, 0.8]})
     xr.testing.assert_allclose(
         ff.sweep(*call, reduce=width, store=tmp_path / "run.zarr").load(),
