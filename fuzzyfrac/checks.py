@@ -4,7 +4,7 @@ import difflib
 import operator
 import reprlib
 from collections.abc import Collection
-from typing import Any
+from typing import SupportsIndex, cast
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,20 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 MAX_STEPS = 10**10
 OPERATORS = ("riemann-liouville", "caputo")
 _MEMORY_BYTES = psutil.virtual_memory().total
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A value as an error message shows it."""
     return reprlib.repr(value.tolist() if isinstance(value, np.generic) else value)
 
 
 def real_array(
-    name: str, value: Any, *, allow_nan: bool = False, allow_inf: bool = False, copy: bool = True
+    name: str, value: object, *, allow_nan: bool = False, allow_inf: bool = False, copy: bool = True
 ) -> Floats:
     """A C-ordered float64 array: a fresh one, unless `copy` is false."""
     try:
@@ -50,34 +51,38 @@ def real_array(
     return array
 
 
-def real_number(name: str, value: Any) -> float:
+def real_number(name: str, value: object) -> float:
     array = real_array(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be one number; got an array of shape {array.shape}")
     return float(array)
 
 
-def positive_number(name: str, value: Any) -> float:
+def positive_number(name: str, value: object) -> float:
     number = real_number(name, value)
     if number <= 0:
         raise ValueError(f"{name} must be greater than 0; got {number:g}")
     return number
 
 
-def unit_interval(name: str, value: Any) -> Floats:
+def unit_interval(name: str, value: object, *, keep_tiny: bool = False) -> Floats:
+    """Numbers in [0, 1]. One that misses a limit by rounding, as np.arange's do, is that limit."""
     array = real_array(name, value)
-    outside = (array < 0) | (array > 1)
+    rounding = 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-13
+    outside = abs(array - 0.5) > 0.5 + rounding
     if outside.any():
         raise ValueError(f"{name} must lie in [0, 1]; got {array[outside][0]}")
+    array[array <= (0 if keep_tiny else rounding)] = 0
+    array[array >= 1 - rounding] = 1
     return array
 
 
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
+def whole_number(name: str, value: object, least: int, most: int) -> int:
     """An integer, or a float such as 1e6 that is one."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     try:
-        number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+        number = operator.index(cast(SupportsIndex, None if isinstance(value, bool) else value))
     except TypeError:
         raise TypeError(f"{name} must be a whole number; got {brief(value)}") from None
     if not least <= number <= most:
@@ -85,13 +90,13 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     return number
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False; got {brief(value)}")
     return bool(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     """The value, if it is a choice. Otherwise an error that offers the nearest spelling."""
     if isinstance(value, str) and value in choices:
         return str(value)
@@ -103,8 +108,9 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     raise error(f"{name} cannot be {brief(value)}.{hint} Choose from {listed}.")
 
 
-def instance_of(name: str, value: Any, kind: Any, description: str) -> None:
-    if not isinstance(value, kind):
+def instance_of(name: str, value: object, kind: object, description: str) -> None:
+    # To mypy, `Callable` is no class, so `kind` cannot be annotated as one.
+    if not isinstance(value, cast(type, kind)):
         raise TypeError(f"{name} must be {description}; got {brief(value)}")
 
 

@@ -1,28 +1,38 @@
 """Inputs that are labelled with the states' names are matched by name, not by position."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from types import EllipsisType
 
 import pandas as pd
 import xarray as xr
 
 from .checks import brief
 
-Labels = tuple[list[str] | None, ...]  # Names along the last axes.
-
+Labels = tuple[tuple[str, ...] | None, ...]  # Names along the last axes.
 _LABELLED = dict | pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset
 
 
-def labels_of(value: Any) -> Labels:
+class LabelledArray:
+    """An array of this package's own that remembers the names it was made with."""
+
+    @property
+    def labels(self) -> Labels:
+        raise NotImplementedError
+
+    def __getitem__(self, index: tuple[EllipsisType | list[int] | slice, ...]) -> "LabelledArray":
+        raise NotImplementedError
+
+
+def labels_of(value: object) -> Labels:
     """For each axis of a pandas or xarray object, its labels if they are names."""
     if isinstance(value, xr.DataArray):
         axes = [value.get_index(dim) for dim in value.dims]
     else:
         axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else []
-    return tuple(list(axis) if axis.inferred_type == "string" else None for axis in axes)
+    return tuple(tuple(axis) if axis.inferred_type == "string" else None for axis in axes)
 
 
-def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any:
+def by_state(name: str, value: object, states: Sequence[str], axes: int = 1) -> object:
     """Put a labelled input's last `axes` axes in the states' order, if its labels name states."""
     if axes == 1 and isinstance(value, list | tuple) and value and isinstance(value[0], _LABELLED):
         return [by_state(name, item, states) for item in value]
@@ -32,11 +42,13 @@ def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any
     if isinstance(value, xr.Dataset) and _is_labelled(name, list(value), states, required=True):
         value = value.to_dataarray("state")
     if isinstance(value, pd.Series | pd.DataFrame):
-        for axis in range(value.ndim)[-axes:]:
-            if _is_labelled(name, list(value.axes[axis]), states):
-                value = value.reindex(states, axis=axis)
-    elif labels := getattr(value, "_labels", ()):  # A fuzzy number made from labelled arrays.
-        for back, own in enumerate(labels[::-1][:axes]):
+        table: pd.Series | pd.DataFrame = value
+        for axis in range(table.ndim)[-axes:]:
+            if _is_labelled(name, list(table.axes[axis]), states):
+                table = table.reindex(states, axis=axis)
+        return table
+    if isinstance(value, LabelledArray):
+        for back, own in enumerate(value.labels[::-1][:axes]):
             if own and _is_labelled(name, own, states):
                 value = value[..., [own.index(state) for state in states], *[slice(None)] * back]
     elif isinstance(value, xr.DataArray):
@@ -51,13 +63,13 @@ def by_state(name: str, value: Any, states: Sequence[str], axes: int = 1) -> Any
 
 
 def _is_labelled(
-    name: str, labels: list[Any], states: Sequence[str], required: bool = False
+    name: str, labels: Sequence[Hashable], states: Sequence[str], required: bool = False
 ) -> bool:
     if len(labels) == len(states) and set(labels) == set(states):
         return True
     if required or not set(labels).isdisjoint(states):
         raise ValueError(
-            f"{name} is labelled {brief(labels)}, but the states are {brief(list(states))}. "
+            f"{name} is labelled {brief(list(labels))}, but the states are {brief(list(states))}. "
             "Label it with each state once, or pass a plain array."
         )
     return False

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
-from ..checks import Floats, brief, instance_of, real_array, require_memory, unit_interval
-from ..labels import Labels, labels_of
+from ..checks import Floats, Integers, brief, instance_of, real_array, require_memory, unit_interval
+from ..labels import LabelledArray, Labels, labels_of
 from ..operations import spell
-from .shapes import Applied, Difference, Gathered, General, Shape, Trapezoid
+from .shapes import Applied, Difference, Gathered, General, Index, Shape, Spread, Trapezoid
 
 CHECKED_LEVELS = np.arange(101) / 100
+# An array, or a NumPy float where the shape is (). Naming the float would forbid all indexing.
+Values: TypeAlias = Floats | Any
 
 
-class FuzzyNumber(NDArrayOperatorsMixin):
+class FuzzyNumber(NDArrayOperatorsMixin, LabelledArray):
     """An array of fuzzy numbers whose r-cut is [center - left_spread(r), center + right_spread(r)].
 
     The spreads are functions of one level r in [0, 1]. They are never negative and never grow.
@@ -28,26 +30,20 @@ class FuzzyNumber(NDArrayOperatorsMixin):
     [-5.5, -3.0]
     """
 
-    def __init__(
-        self,
-        center: ArrayLike,
-        left_spread: Callable[[float], ArrayLike],
-        right_spread: Callable[[float], ArrayLike],
-    ) -> None:
+    def __init__(self, center: ArrayLike, left_spread: Spread, right_spread: Spread) -> None:
         for name, spread in (("left_spread", left_spread), ("right_spread", right_spread)):
             instance_of(name, spread, Callable, "a function of r, such as lambda r: 0.1 * (1 - r)")
         self._shape: Shape = General(real_array("center", center), left_spread, right_spread)
         self._shape.spreads(CHECKED_LEVELS)
         self._labels = labels_of(center)
 
-    @classmethod
-    def _of(cls, shape: Shape, labels: Labels = ()) -> FuzzyNumber:
-        number = cls.__new__(cls)
-        number._shape, number._labels = shape, labels
-        return number
+    @property
+    def labels(self) -> Labels:
+        """For each of the last axes, the names that pandas or xarray gave it, or None."""
+        return self._labels
 
     @property
-    def center(self) -> Any:
+    def center(self) -> Values:
         """The peak d."""
         center = self._shape.center.view()
         center.flags.writeable = False
@@ -62,26 +58,26 @@ class FuzzyNumber(NDArrayOperatorsMixin):
         return len(self.shape)
 
     def _spreads(self, r: ArrayLike) -> tuple[Floats, Floats]:
-        levels = unit_interval("r", r)
+        levels = unit_interval("r", r, keep_tiny=True)  # A Gaussian's cut at 1e-20 is bounded.
         require_memory(48 * levels.size * self._shape.center.size, "the cuts", "Ask for fewer r.")
         f, g = self._shape.spreads(levels.ravel())
         return f.reshape(self.shape + levels.shape), g.reshape(self.shape + levels.shape)
 
-    def left_spread(self, r: ArrayLike) -> Any:
+    def left_spread(self, r: ArrayLike) -> Values:
         """f(r), shaped `shape + np.shape(r)`."""
         return self._spreads(r)[0][()]
 
-    def right_spread(self, r: ArrayLike) -> Any:
+    def right_spread(self, r: ArrayLike) -> Values:
         """g(r), shaped `shape + np.shape(r)`."""
         return self._spreads(r)[1][()]
 
-    def cut(self, r: ArrayLike) -> tuple[Any, Any]:
+    def cut(self, r: ArrayLike) -> tuple[Values, Values]:
         """The r-cut's ends (lower, upper), each shaped `shape + np.shape(r)`."""
         f, g = self._spreads(r)
         center = self._shape.center.reshape(self.shape + (1,) * np.ndim(r))
         return center - f, center + g
 
-    def membership(self, value: ArrayLike) -> Any:
+    def membership(self, value: ArrayLike) -> Values:
         """The highest level whose cut holds the value; 0 outside them all.
 
         `value` broadcasts against this number's shape.
@@ -94,22 +90,34 @@ class FuzzyNumber(NDArrayOperatorsMixin):
         """The Hukuhara difference: the c with other + c = self, or else a ValueError."""
         subtrahend = as_fuzzy("other", other)
         _common_shape("other", subtrahend.shape, self.shape)
-        return FuzzyNumber._of(Difference(self._shape, subtrahend._shape, CHECKED_LEVELS))
+        return from_shape(Difference(self._shape, subtrahend._shape, CHECKED_LEVELS))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> FuzzyNumber:
         if (ufunc, method) == (np.add, "reduce") and self.ndim == 1 and len(self):
             return sum(self[1:], self[0])
         if method != "__call__" or options:
-            return NotImplemented
+            return cast(FuzzyNumber, NotImplemented)
         if ufunc is np.matmul:
             return _matrix_product(*(as_fuzzy("the other operand", x) for x in inputs))
         if ufunc is np.multiply and inputs[0] is inputs[1]:
             return _apply("square", self)
-        if (result := spell(ufunc, inputs, _apply)) is NotImplemented:
+        result: object = spell(ufunc, inputs, _apply)
+        if not isinstance(result, FuzzyNumber):
             raise TypeError(
                 f"fuzzy numbers have no {ufunc.__name__}; use it on their center or cut"
             )
         return result
+
+    if TYPE_CHECKING:  # The mixin's operators all return Any.
+
+        def __add__(self, other: FuzzyNumber | ArrayLike) -> FuzzyNumber: ...
+        def __neg__(self) -> FuzzyNumber: ...
+
+        __sub__ = __mul__ = __truediv__ = __pow__ = __matmul__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __rmatmul__ = __add__
+        __pos__ = __abs__ = __neg__
 
     # Numbers are immutable, so `a += b` makes a new one. Equality is identity.
     __iadd__, __isub__ = NDArrayOperatorsMixin.__add__, NDArrayOperatorsMixin.__sub__
@@ -117,14 +125,14 @@ class FuzzyNumber(NDArrayOperatorsMixin):
     __itruediv__ = NDArrayOperatorsMixin.__truediv__
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
-    def _positions(self) -> Any:
+    def _positions(self) -> Integers:
         return np.arange(self._shape.center.size).reshape(self.shape)
 
-    def __getitem__(self, index: Any) -> FuzzyNumber:
-        return FuzzyNumber._of(self._shape.select(index))
+    def __getitem__(self, index: Index) -> FuzzyNumber:
+        return from_shape(self._shape.select(index))
 
-    def reshape(self, *shape: Any) -> FuzzyNumber:
-        return gather([self], self._positions().reshape(*shape))
+    def reshape(self, *shape: int | Sequence[int]) -> FuzzyNumber:
+        return gather([self], self._positions().reshape(np.ravel(np.array(shape)).tolist()))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -155,7 +163,7 @@ def triangular(left: ArrayLike, peak: ArrayLike, right: ArrayLike) -> FuzzyNumbe
     FuzzyNumber(lower=0.1, center=0.5, upper=0.9)
     """
     (a, d, b), labels = _ascending(left=left, peak=peak, right=right)
-    return FuzzyNumber._of(Trapezoid(d, np.array([d - a, b - d]), np.zeros((2, *d.shape))), labels)
+    return from_shape(Trapezoid(d, np.array([d - a, b - d]), np.zeros((2, *d.shape))), labels)
 
 
 def trapezoidal(
@@ -169,7 +177,7 @@ def trapezoidal(
         left=left, core_left=core_left, core_right=core_right, right=right
     )
     d = np.asarray(p + (q - p) / 2)
-    return FuzzyNumber._of(Trapezoid(d, np.array([p - a, b - q]), np.array([d - p, q - d])), labels)
+    return from_shape(Trapezoid(d, np.array([p - a, b - q]), np.array([d - p, q - d])), labels)
 
 
 def _ascending(**named: ArrayLike) -> tuple[list[Floats], Labels]:
@@ -201,14 +209,14 @@ def _common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-def _apply(name: str, *operands: Any) -> FuzzyNumber:
+def _apply(name: str, *operands: object) -> FuzzyNumber:
     numbers = [as_fuzzy("the other operand", x) for x in operands]
     shapes, labels = [x._shape for x in numbers], max((x._labels for x in numbers), key=len)
     _common_shape("the operands", *(shape.center.shape for shape in shapes))
-    return FuzzyNumber._of(Applied(name, *shapes), labels)
+    return from_shape(Applied(name, *shapes), labels)
 
 
-def _matrix_product(a: FuzzyNumber, b: FuzzyNumber) -> Any:
+def _matrix_product(a: FuzzyNumber, b: FuzzyNumber) -> FuzzyNumber:
     if not (a.ndim and b.ndim in (1, 2) and a.shape[-1] == b.shape[0]):
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not fit a matrix product")
     left = a if b.ndim == 1 else a[..., None, :]
@@ -221,16 +229,18 @@ def shape_of(number: FuzzyNumber) -> Shape:
     return number._shape
 
 
-def from_shape(shape: Shape) -> FuzzyNumber:
-    return FuzzyNumber._of(shape)
+def from_shape(shape: Shape, labels: Labels = ()) -> FuzzyNumber:
+    number = FuzzyNumber.__new__(FuzzyNumber)
+    number._shape, number._labels = shape, labels
+    return number
 
 
-def gather(parts: list[FuzzyNumber], positions: Any) -> FuzzyNumber:
+def gather(parts: Sequence[FuzzyNumber], positions: Integers) -> FuzzyNumber:
     """Elements of the parts, laid flat end to end, picked by an integer array."""
-    return FuzzyNumber._of(Gathered.of([part._shape for part in parts], np.asarray(positions)))
+    return from_shape(Gathered.of([part._shape for part in parts], np.asarray(positions)))
 
 
-def holds_fuzzy(value: Any) -> bool:
+def holds_fuzzy(value: object) -> bool:
     if isinstance(value, FuzzyNumber):
         return True
     if isinstance(value, list | tuple):
@@ -240,14 +250,14 @@ def holds_fuzzy(value: Any) -> bool:
     return is_boxed and any(isinstance(x, FuzzyNumber) for x in np.asarray(value).flat)
 
 
-def as_fuzzy(name: str, value: Any) -> FuzzyNumber:
+def as_fuzzy(name: str, value: object) -> FuzzyNumber:
     """A fuzzy number from one, from crisp numbers, or from nested lists that mix the two."""
     if isinstance(value, FuzzyNumber):
         return value
-    if not holds_fuzzy(value):
+    if not (holds_fuzzy(value) and isinstance(value, Iterable)):
         center = real_array(name, value)
         none = np.broadcast_to(0.0, (2, *center.shape))
-        return FuzzyNumber._of(Trapezoid(center, none, none))
+        return from_shape(Trapezoid(center, none, none))
     parts = [as_fuzzy(name, item) for item in value]
     if len({part.shape for part in parts}) > 1:
         shapes = brief([part.shape for part in parts])

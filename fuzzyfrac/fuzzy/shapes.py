@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import EllipsisType
+from typing import SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from ..checks import Floats, real_array
+from ..checks import Flags, Floats, Integers, real_array
 from ..operations import OPERATIONS, Cut
 
 Spreads = tuple[Floats, Floats]
+Spread = Callable[[float], ArrayLike]
+_Pick = SupportsIndex | slice | EllipsisType | Sequence[int] | NDArray[np.integer | np.bool_] | None
+Index = _Pick | tuple[_Pick, ...]
 ROUNDING = 1e-12
 
 
@@ -69,11 +74,11 @@ class Shape:
             picked[:, own] = sides[:, element[own], level.reshape(r.shape)[own] - first]
         return picked[0], picked[1]
 
-    def has_spread(self) -> Any:
+    def has_spread(self) -> Flags:
         f, g = self.spreads(np.zeros(1))
         return (f + g)[..., 0] > 0
 
-    def select(self, index: Any) -> Shape:
+    def select(self, index: Index) -> Shape:
         positions = np.arange(self.center.size).reshape(self.center.shape)
         return Gathered([self], np.asarray(positions[index]))
 
@@ -81,7 +86,7 @@ class Shape:
         """By bisection on the level."""
         values = values + np.zeros(self.center.shape)
 
-        def holds(r: Floats) -> Any:
+        def holds(r: Floats) -> Flags:
             f, g = (
                 side.reshape(values.shape) for side in self.spreads(np.atleast_1d(r)[..., None])
             )
@@ -105,7 +110,7 @@ class Trapezoid(Shape):
         f, g = (self.core[i, ..., None] + self.flank[i, ..., None] * (1 - r) for i in range(2))
         return f, g
 
-    def select(self, index: Any) -> Shape:
+    def select(self, index: Index) -> Shape:
         flank, core = (
             np.array([x[0, ...][index], x[1, ...][index]]) for x in (self.flank, self.core)
         )
@@ -123,9 +128,7 @@ class Trapezoid(Shape):
 class General(Shape):
     """Spreads from a user's functions, which are checked wherever they are evaluated."""
 
-    def __init__(
-        self, center: Floats, left: Callable[[float], Any], right: Callable[[float], Any]
-    ) -> None:
+    def __init__(self, center: Floats, left: Spread, right: Spread) -> None:
         self.functions = {"left_spread": left, "right_spread": right}
         shapes = [
             real_array(f"{name}(1)", spread(1.0)).shape for name, spread in self.functions.items()
@@ -151,7 +154,7 @@ class General(Shape):
         return np.maximum(sides[0], 0), np.maximum(sides[1], 0)
 
 
-def _grows(spread: Floats, r: Floats, slack: Any) -> bool:
+def _grows(spread: Floats, r: Floats, slack: Floats) -> bool:
     ordered = spread[..., np.argsort(r)]
     return bool((ordered > np.minimum.accumulate(ordered, axis=-1) + slack).any())
 
@@ -179,18 +182,19 @@ class Applied(Shape):
 class Gathered(Shape):
     """Elements of the operands, laid flat end to end."""
 
-    def __init__(self, operands: Sequence[Shape], positions: Any) -> None:
+    def __init__(self, operands: Sequence[Shape], positions: Integers) -> None:
         self.operands, self.positions = operands, positions
         self.center = np.asarray(np.concatenate([x.center.ravel() for x in operands])[positions])
 
     @classmethod
-    def of(cls, operands: list[Any], positions: Any) -> Shape:
+    def of(cls, operands: Sequence[Shape], positions: Integers) -> Shape:
         """Trapezoids stay one trapezoid, which is quicker to cut and to index."""
         gathered = cls(operands, positions)
-        if not all(isinstance(x, Trapezoid) for x in operands):
+        parts = [x for x in operands if isinstance(x, Trapezoid)]
+        if len(parts) < len(operands):
             return gathered
-        flank = np.concatenate([x.flank.reshape(2, -1) for x in operands], axis=1)
-        core = np.concatenate([x.core.reshape(2, -1) for x in operands], axis=1)
+        flank = np.concatenate([x.flank.reshape(2, -1) for x in parts], axis=1)
+        core = np.concatenate([x.core.reshape(2, -1) for x in parts], axis=1)
         return Trapezoid(gathered.center, flank[:, positions], core[:, positions])
 
     def combine(self, r: Floats, *operands: Spreads) -> Spreads:

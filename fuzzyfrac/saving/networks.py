@@ -1,20 +1,45 @@
 """Networks, with their activations and fuzzy parameters, as plain data."""
 
-from typing import Any
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 
-from ..checks import brief, real_array, whole_number
-from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
+from ..checks import Floats, brief, real_array, whole_number
+from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber, from_shape, shape_of
 from ..fuzzy.shapes import Applied, Difference, Gathered, Shape, Trapezoid
 from ..models.activation import CUSTOM, NAMED, Activation
 from ..models.network import Network
 from ..operations import OPERATIONS
 
+Nested: TypeAlias = "float | list[Nested]"
+ActivationData: TypeAlias = str | list[list[str | int | dict[str, str]]]
 
-def encode_network(network: Network) -> dict[str, Any]:
+
+class ShapeData(TypedDict, total=False):
+    kind: str
+    operands: list[int]
+    positions: Nested
+    center: Nested
+    flank: Nested
+    core: Nested
+
+
+NumbersData: TypeAlias = "Nested | dict[str, list[ShapeData]]"
+
+
+class NetworkData(TypedDict):
+    states: list[str]
+    operator: str
+    dt: float
+    activation: list[ActivationData]
+    order: list[float]
+    weights: NumbersData
+    bias: NumbersData
+
+
+def encode_network(network: Network) -> NetworkData:
     return {
-        "states": network.states,
+        "states": list(network.states),
         "operator": network.operator,
         "dt": network.dt,
         "activation": [encode_activation(activation) for activation in network._activations],
@@ -24,10 +49,10 @@ def encode_network(network: Network) -> dict[str, Any]:
     }
 
 
-def decode_network(data: dict[str, Any]) -> Network:
+def decode_network(data: NetworkData) -> Network:
     weights, bias = _decode_numbers(data["weights"]), _decode_numbers(data["bias"])
     # The constructor would broadcast a single number, or make up names, and so hide the damage.
-    shapes = [np.shape(x) for x in (data["states"], data["order"], bias)]
+    shapes = [np.shape(data["states"]), np.shape(data["order"]), bias.shape]
     if len(shapes[0]) != 1 or len(set(shapes)) > 1:
         raise ValueError(f"states, order and bias must be lists of one length; got shapes {shapes}")
     activations = [decode_activation(activation) for activation in data["activation"]]
@@ -42,7 +67,7 @@ def decode_network(data: dict[str, Any]) -> Network:
     )
 
 
-def encode_activation(activation: Activation) -> Any:
+def encode_activation(activation: Activation) -> ActivationData:
     """A name, or the steps. A constant goes as {"value": text}, since JSON has no infinity."""
     if activation.name in NAMED:
         return activation.name
@@ -52,47 +77,41 @@ def encode_activation(activation: Activation) -> Any:
     ]
 
 
-def decode_activation(data: Any) -> Activation:
+def decode_activation(data: ActivationData) -> Activation:
     if isinstance(data, str):
         return NAMED[data]
     steps = []
     for done, (name, *operands) in enumerate(data):
-        if len(operands) != OPERATIONS[name].arity or all(isinstance(x, dict) for x in operands):
+        arity = OPERATIONS[str(name)].arity
+        if len(operands) != arity or all(isinstance(x, dict) for x in operands):
             raise ValueError(f"the activation's {name} has the wrong operands: {brief(operands)}")
-        steps.append(
-            (
-                name,
-                *(
-                    _constant(x["value"])
-                    if isinstance(x, dict)
-                    else whole_number("an operand", x, 0, done)
-                    for x in operands
-                ),
-            )
-        )
+        steps.append((str(name), *(_decode_operand(x, done) for x in operands)))
     if not steps:
         raise ValueError("the activation has no steps")
     return Activation(CUSTOM, tuple(steps))
 
 
-def _constant(text: str) -> float:
-    return float(real_array("a constant", float(text), allow_inf=True))
+def _decode_operand(data: object, done: int) -> int | float:
+    if isinstance(data, dict):
+        return float(real_array("a constant", float(data["value"]), allow_inf=True))
+    return whole_number("an operand", data, 0, done)
 
 
-def _encode_numbers(value: Any) -> Any:
+def _encode_numbers(value: Floats | FuzzyNumber) -> NumbersData:
     """Nested lists, or for fuzzy numbers the expression that made them, operands first."""
     if not isinstance(value, FuzzyNumber):
-        return value.tolist()
-    nodes = value._shape.ancestry()
+        nested: Nested = value.tolist()
+        return nested
+    nodes = shape_of(value).ancestry()
     number_of = {node: i for i, node in enumerate(nodes)}
     return {"fuzzy": [_encode_shape(node, [number_of[x] for x in node.operands]) for node in nodes]}
 
 
-def _encode_shape(shape: Shape, operands: list[int]) -> dict[str, Any]:
+def _encode_shape(shape: Shape, operands: list[int]) -> ShapeData:
     match shape:
         case Trapezoid():
-            arrays = {"center": shape.center, "flank": shape.flank, "core": shape.core}
-            return {"kind": "trapezoid", **{name: array.tolist() for name, array in arrays.items()}}
+            center, flank, core = (x.tolist() for x in (shape.center, shape.flank, shape.core))
+            return {"kind": "trapezoid", "center": center, "flank": flank, "core": core}
         case Applied():
             return {"kind": shape.name, "operands": operands}
         case Gathered():
@@ -105,24 +124,20 @@ def _encode_shape(shape: Shape, operands: list[int]) -> dict[str, Any]:
     )
 
 
-def _decode_numbers(data: Any) -> Any:
+def _decode_numbers(data: NumbersData) -> Floats | FuzzyNumber:
     if not isinstance(data, dict):
         return real_array("weights or bias", data)
     nodes: list[Shape] = []
     for item in data["fuzzy"]:
         nodes.append(_decode_shape(item, nodes))
-    return FuzzyNumber._of(nodes[-1])
+    return from_shape(nodes[-1])
 
 
-def _decode_shape(data: dict[str, Any], earlier: list[Shape]) -> Shape:
+def _decode_shape(data: ShapeData, earlier: list[Shape]) -> Shape:
     kind = data["kind"]
     if kind == "trapezoid":
         center, flank, core = (real_array(name, data[name]) for name in ("center", "flank", "core"))
-        if (
-            not flank.shape == core.shape == (2, *center.shape)
-            or (flank < 0).any()
-            or (core < 0).any()
-        ):
+        if not flank.shape == core.shape == (2, *center.shape) or (np.fmin(flank, core) < 0).any():
             raise ValueError("a trapezoid's flank and core must be two spreads for each centre")
         return Trapezoid(center, flank, core)
     operands = [
