@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, Self
+from typing import Self, TypeVar
 
-import numba
 from threadpoolctl import ThreadpoolController
 
 from .checks import flag, whole_number
 
 QUIET_SECONDS = 1.0  # A shorter job shows no bar unless asked to.
+LOG_SECONDS = 10.0  # The least time between two lines in a log.
 _BLAS_LIMIT = threading.Lock()
+Item = TypeVar("Item")
 
 
 class Progress:
@@ -25,7 +28,7 @@ class Progress:
     def __init__(self, shown: bool | None, label: str) -> None:
         self.cancelled = False
         self._label, self._done, self._lock = label, 0.0, threading.Lock()
-        self._bar: Any = None
+        self._display: _Bar | _Log | None = None
         self._quiet = {None: QUIET_SECONDS, True: 0.0, False: float("inf")}[shown]
         self._last_report = time.monotonic()
 
@@ -37,51 +40,100 @@ class Progress:
             # Work reports often. A long silence is the compiler's, and does not make a run long.
             previous, self._last_report = self._last_report, time.monotonic()
             self._quiet -= min(self._last_report - previous, 0.1)
-            if self._bar is not None:
-                self._bar.update(self._done - self._bar.n)
+            if self._display is not None:
+                self._display.show(self._done)
             elif self._quiet <= 0:
-                from tqdm.auto import tqdm  # Slow to import, and most runs are short.
-
-                layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-                self._bar = tqdm(desc=self._label, total=1.0, initial=self._done, bar_format=layout)
+                self._display = (_Bar if _is_watched() else _Log)(self._label, self._done)
 
     def close(self, finished: bool) -> None:
-        if self._bar is not None:
-            self._bar.update((1.0 - self._bar.n) * finished)
-            self._bar.close()
+        if self._display is not None:
+            self._display.close(1.0 if finished else self._done)
+
+
+def _is_watched() -> bool:
+    with suppress(AttributeError, ValueError):  # stderr may be None, closed or a mere writer.
+        return sys.stderr.isatty() or "ipykernel" in sys.modules
+    return False
+
+
+class _Bar:
+    def __init__(self, label: str, done: float) -> None:
+        from tqdm.auto import tqdm  # Slow to import, and most runs are short.
+
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+        self._bar = tqdm(desc=label, total=1.0, initial=done, bar_format=layout)
+
+    def show(self, done: float) -> None:
+        self._bar.update(done - self._bar.n)
+
+    def close(self, done: float) -> None:
+        self.show(done)
+        self._bar.close()
+
+
+class _Log:
+    """A line for each tenth at most, since a file keeps every redrawing of a bar."""
+
+    def __init__(self, label: str, done: float) -> None:
+        self._label = label
+        self._write(done)
+
+    def show(self, done: float) -> None:
+        if self._done + 0.1 <= done < 1 and time.monotonic() >= self._time + LOG_SECONDS:
+            self._write(done)
+
+    def close(self, done: float) -> None:
+        if done > self._done:
+            self._write(done)
+
+    def _write(self, done: float) -> None:
+        self._done, self._time = done, time.monotonic()
+        with suppress(AttributeError, ValueError, OSError):  # A lost log must not lose the result.
+            sys.stderr.write(f"{self._label}: {done:.0%}\n")
+            sys.stderr.flush()
 
 
 class Pool:
     """Up to `workers` threads, working on a share of what a progress bar shows."""
 
-    def __init__(self, workers: int, progress: Progress, share: float = 1.0) -> None:
-        self.workers, self._progress, self._share = workers, progress, share
+    def __init__(self, workers: int | None, progress: Progress, share: float = 1.0) -> None:
+        self._workers, self._progress, self._share = workers, progress, share
 
     @classmethod
-    def create(cls, workers: Any = None, progress: Any = False, label: str = "") -> Self:
+    def create(cls, workers: object = None, progress: object = False, label: str = "") -> Self:
         """A pool from a user's `workers` and `progress` arguments. Use it in a `with` block."""
-        count = usable_cores() if workers is None else whole_number("workers", workers, 1, 4096)
+        count = None if workers is None else whole_number("workers", workers, 1, 4096)
         return cls(count, Progress(None if progress is None else flag("progress", progress), label))
+
+    @property
+    def workers(self) -> int:
+        """The default takes an import to find, so a job too short to share should ask `at_most`."""
+        self._workers = self._workers or usable_cores()
+        return self._workers
+
+    def at_most(self, threads: int) -> int:
+        """The threads for a job that could keep this many busy."""
+        return min(threads, self.workers) if threads > 1 else 1
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error: Any, *_: Any) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self._progress.close(finished=error is None)
 
     def part(self, share: float, workers: int | None = None) -> Pool:
         """The pool for a piece of this job."""
-        return Pool(workers or self.workers, self._progress, self._share * share)
+        return Pool(workers or self._workers, self._progress, self._share * share)
 
     def report(self, fraction: float) -> None:
         """Count work as done. This is also where a cancelled thread stops."""
         self._progress.advance(self._share * fraction)
 
     def each(
-        self, work: Callable[[Any, int], None], items: Sequence[Any], threads: int | None = None
+        self, work: Callable[[Item, int], None], items: Sequence[Item], threads: int | None = None
     ) -> None:
         """Call `work(item, thread_number)` on every item."""
-        threads = min(threads or self.workers, len(items))
+        threads = min(threads, len(items)) if threads else self.at_most(len(items))
         queue = iter(items)
 
         def serve(thread: int) -> None:
@@ -112,7 +164,17 @@ class Pool:
 
 
 def usable_cores() -> int:
-    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
+    """The cores that affinity, a container's CPU quota and the environment leave to us."""
+    limit = os.environ.get("NUMBA_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    limit = limit.partition(",")[0].strip()  # OpenMP takes a list, outermost level first.
+    return min(int(limit), _cores()) if limit.isdecimal() and int(limit) else _cores()
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # Too slow to import for a short run.
+
+    return int(cpu_count())
 
 
 @contextmanager
@@ -132,7 +194,7 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
 
     return ThreadpoolController()
