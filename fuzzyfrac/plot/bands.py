@@ -1,19 +1,21 @@
 """Cuts against time."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import Collection, LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.dates import ConciseDateFormatter
+from numpy.typing import NDArray
 
-from ..checks import Floats, flag, one_of
+from ..checks import Flags, Floats, Integers, flag, one_of
 from ..simulation.layout import check_result
-from .common import LARGEST, axes, by_states, symbol
+from .common import LARGEST, States, axes, by_states, note, symbol
 
+Time = TypeVar("Time", bound=np.generic)
 MAX_COLUMNS = 1000  # Longer runs are drawn as the extremes of this many stretches.
 MAX_LEVELS = 101
 # Wide, barely possible cuts are light. The darkest part is left out, so a black line shows on it.
@@ -22,7 +24,7 @@ SHADES = ListedColormap(colormaps["viridis_r"](np.linspace(0.02, 0.85, 256)))
 
 def envelopes(
     sol: xr.Dataset,
-    state: Any = None,
+    state: States = None,
     *,
     style: str = "bands",
     colorbar: bool = True,
@@ -44,8 +46,6 @@ def envelopes(
         sol = sol.sortby("t")
     parts = by_states(sol, state, ("t", "r"))
     ax, t = axes(ax), sol["t"].values
-    ax.xaxis.update_units(t)
-    x = np.asarray(ax.convert_xunits(t), dtype=float)
     chosen = np.unique(np.linspace(0, sol.sizes["r"] - 1, MAX_LEVELS).round().astype(int))
     levels = sol["r"].values[chosen]
     centers = {name: part["center"].values.clip(-LARGEST, LARGEST) for name, part in parts.items()}
@@ -53,6 +53,7 @@ def envelopes(
         ax.plot(
             *_trace(t, center), color="black", linewidth=1.2, marker="o" * (len(t) == 1), zorder=3
         )
+    x = np.asarray(ax.xaxis.convert_units(t), np.float64)  # type: ignore[no-untyped-call]
     outlines = [
         [_outline(x, part[end].values, extreme, style, chosen) for end, extreme in _EXTREMES]
         for part in parts.values()
@@ -60,9 +61,12 @@ def envelopes(
     # Level by level, so that no state's wide cuts hide another's narrow ones.
     curves = np.moveaxis(np.array(outlines), 2, 0)  # (level, state, end, column, xy)
     _fit_view(ax, curves)
+    _mark_losses(ax, list(parts.values()), x)
     if len(parts) > 1:
         _name_ends(ax, centers)
-    collection = _collection(curves, levels, style, ax)
+    collection = _collection(curves, style, ax)
+    shades = np.repeat(levels, len(parts) * (2 if style == "lines" else 1))
+    collection.set(array=shades, cmap=SHADES, norm=Normalize(0, 1))
     ax.add_collection(collection, autolim=False)
     if colorbar and len(levels) > 1:
         ax.figure.colorbar(
@@ -74,7 +78,8 @@ def envelopes(
     )
     if t.dtype.kind == "M":
         ax.set_xlabel("")
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        dates = ConciseDateFormatter(ax.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(dates)
     return ax
 
 
@@ -82,13 +87,54 @@ _EXTREMES = (("lower", np.fmin), ("upper", np.fmax))
 
 
 def _fit_view(ax: Axes, curves: Floats) -> None:
-    """A cut on its way to overflow would flatten the rest, so it may run off the Axes."""
-    is_huge = abs(curves[..., 1]) >= LARGEST
-    overflows = is_huge.any(axis=(1, 2, 3))
-    for points in (curves[~overflows], curves[..., 0, :]):
-        ax.update_datalim(points[abs(points[..., 1]) < LARGEST])
-    ax.margins(x=0, y=0.5 if overflows.any() else 0.05)
+    """Show everything but a cut's last climb to infinity, which would flatten the rest."""
+    y = curves[..., 1]
+    is_finite, is_lost = abs(y) < LARGEST, (abs(y) >= LARGEST).any(axis=(1, 2, 3))
+    shown = is_finite.copy()
+    shown[is_lost, ..., 1:] = False
+    ax.update_datalim(curves[shown])
+    if is_lost.any() and np.isfinite(ax.dataLim.height):
+        for level in np.flatnonzero(is_lost):
+            shown[level] = is_finite[level] & _before_climb(y[level], *ax.dataLim.intervaly)
+        ax.update_datalim(curves[shown])
+    # An unbounded cut fills the margin, and so stands out from the bounded ones.
+    ax.margins(x=0, y=0.15 if is_lost.any() else 0.05)
     ax.autoscale_view()
+    low, high = sorted(ax.get_ylim())
+    if (is_finite & ~shown & ((y < low) | (y > high))).any():
+        note(ax, "cuts run off the plot as they grow")
+
+
+def _before_climb(y: Floats, low: float, high: float) -> Flags:
+    """Which ends y, shaped (..., column), are near [low, high] or precede their last calm step."""
+    distance = abs(y - (low + high) / 2)
+    finite = np.where(distance < LARGEST, distance, 0)
+    scale = high - low or finite.min(where=finite > 0, initial=LARGEST)
+    # A climb may waver. It is over only if the cut is near the rest, or far below its own peak.
+    near = np.maximum(10 * scale, np.maximum.accumulate(finite, axis=-1) / 10)
+    is_calm = (np.diff(finite, prepend=0) <= 0) & (distance <= near)
+    return np.logical_or.accumulate(is_calm[..., ::-1], axis=-1)[..., ::-1] | (
+        distance <= 2 * scale
+    )
+
+
+def _mark_losses(ax: Axes, parts: list[xr.Dataset], x: Floats) -> None:
+    """Name and mark the first step with an unbounded cut, and the first that diverged."""
+    t, r = parts[0]["t"].to_index(), parts[0]["r"].values
+    unbounded = np.any([np.isinf(x[end].values) for x in parts for end in ("lower", "upper")], 0)
+    diverged = np.any([np.isnan(x["center"].values) for x in parts], 0)
+    highest = r.max(where=unbounded.any(axis=0), initial=0)
+    for steps, text in (
+        (unbounded.any(axis=1), rf"unbounded for $r \leq {highest:g}$, first at"),
+        (diverged, "diverged at"),
+    ):
+        if steps.any():
+            first = steps.argmax()
+            note(
+                ax,
+                f"{text} $t$ = {t[first]:.10g}" if t.dtype.kind in "iuf" else f"{text} {t[first]}",
+            )
+            ax.axvline(x[first], color="black", linestyle=":", linewidth=1, zorder=3, clip_on=False)
 
 
 def _name_ends(ax: Axes, centers: dict[str, Floats]) -> None:
@@ -100,11 +146,11 @@ def _name_ends(ax: Axes, centers: dict[str, Floats]) -> None:
         ax.text(1.01, ceiling, symbol(name), transform=ax.get_yaxis_transform(), va="center")
 
 
-def _stretches(count: int) -> Any:
+def _stretches(count: int) -> Integers:
     return np.unique(np.linspace(0, count - 1, MAX_COLUMNS).astype(int))
 
 
-def _trace(x: Any, y: Floats) -> tuple[Any, Floats]:
+def _trace(x: NDArray[Time], y: Floats) -> tuple[NDArray[Time], Floats]:
     """A line that looks like (x, y) and has few points: it keeps every stretch's extremes."""
     if len(x) <= 2 * MAX_COLUMNS:
         return x, y
@@ -113,7 +159,7 @@ def _trace(x: Any, y: Floats) -> tuple[Any, Floats]:
     return np.repeat(x[starts], 2), extremes.reshape(-1, *y.shape[1:])
 
 
-def _outline(x: Floats, ends: Floats, extreme: np.ufunc, style: str, levels: Any) -> Floats:
+def _outline(x: Floats, ends: Floats, extreme: np.ufunc, style: str, levels: Integers) -> Floats:
     """One end of each cut, shaped (level, column, xy)."""
     if len(x) == 1:  # A single step is a narrow bar.
         x, ends = x + np.array([-0.25, 0.25]), np.repeat(ends, 2, axis=0)
@@ -125,21 +171,12 @@ def _outline(x: Floats, ends: Floats, extreme: np.ufunc, style: str, levels: Any
     return np.stack(np.broadcast_arrays(x, ends[:, levels].T), axis=-1)
 
 
-def _collection(curves: Floats, levels: Floats, style: str, ax: Axes) -> Any:
-    shading: dict[str, Any] = {"cmap": SHADES, "norm": Normalize(0, 1)}
+def _collection(curves: Floats, style: str, ax: Axes) -> Collection:
     if style == "lines":
-        lines = curves.reshape(-1, *curves.shape[-2:])
-        return LineCollection(
-            list(lines),
-            array=np.repeat(levels, len(lines) // len(levels)),
-            linewidths=0.7,
-            **shading,
-        )
-    low, high = ax.get_ylim()
+        return LineCollection(list(curves.reshape(-1, *curves.shape[-2:])), linewidths=0.7)
+    low, high = sorted(ax.get_ylim())
     rings = np.concatenate([curves[:, :, 0], curves[:, :, 1, ::-1]], axis=2)
     far = 1000 * (high - low)  # An unbounded cut fills the Axes.
     rings[..., 1] = rings[..., 1].clip(low - far, high + far)
     polygons = [ring[~np.isnan(ring[:, 1])] for level in rings for ring in level]
-    return PolyCollection(
-        polygons, array=np.repeat(levels, curves.shape[1]), linewidths=0, **shading
-    )
+    return PolyCollection(polygons, linewidths=0)

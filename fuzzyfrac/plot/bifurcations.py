@@ -1,18 +1,17 @@
 """Where trajectories go, against a swept parameter."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ..checks import Floats, Integers
 from ..simulation.layout import check_result
-from .common import axes, by_states, color, name_lines, symbol
+from .common import States, axes, by_states, color, name_lines, note, symbol
 
 RESOLUTION = 2000  # Heights closer than this fraction of the range share a dot.
 
 
-def bifurcation(sol: xr.Dataset, state: Any = None, *, ax: Axes | None = None) -> Axes:
+def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None) -> Axes:
     """A dot for the centre at every kept step, against the one swept parameter.
 
     Drop the transient in the sweep, with `keep=slice(-200, None)`. Runs that diverged are left
@@ -31,8 +30,9 @@ def bifurcation(sol: xr.Dataset, state: Any = None, *, ax: Axes | None = None) -
     ax, handles, x = axes(ax), [], sol[swept[0]].values
     for number, part in enumerate(parts.values()):
         center = part["center"]
-        if "diverged_at" in part and (part["diverged_at"] >= 0).any():
-            center = center.where(part["diverged_at"] < 0)
+        if "diverged_at" in part and (lost := part["diverged_at"] >= 0).any():
+            center = center.where(~lost)
+            note(ax, f"{int(lost.sum()):,} of {lost.size:,} runs diverged, and are left out")
         y = center.values.reshape(len(x), -1)
         column, step = _distinct(y)
         handles += ax.plot(
@@ -45,7 +45,7 @@ def bifurcation(sol: xr.Dataset, state: Any = None, *, ax: Axes | None = None) -
             rasterized=True,
         )
     name_lines(ax, handles, list(parts))
-    ax.margins(x=0)
+    ax.margins(x=0.01)
     ax.set(
         xlabel=symbol(str(swept[0])),
         ylabel=symbol(next(iter(parts)) if len(parts) == 1 else "x", "t"),
@@ -53,15 +53,14 @@ def bifurcation(sol: xr.Dataset, state: Any = None, *, ax: Axes | None = None) -
     return ax
 
 
-def _distinct(y: Any) -> tuple[Any, Any]:
+def _distinct(y: Floats) -> tuple[Integers, ...]:
     """Indices of the finite values, less those that would land on the same dot."""
     finite = np.isfinite(y)
     if y.size < 10**5 or not finite.any():
-        return np.nonzero(finite)  # type: ignore[return-value]
+        return np.nonzero(finite)
     low, high = np.nanmin(y), np.nanmax(y)
-    heights = np.where(finite, (y - low) * (RESOLUTION / (high - low or 1)), RESOLUTION + 1).astype(
-        np.int16
-    )
+    scaled = (y - low) * (RESOLUTION / (high - low or 1))
+    heights = np.where(finite, scaled, RESOLUTION + 1).astype(np.int16)
     order = np.argsort(heights, axis=1, kind="stable")
     heights = np.take_along_axis(heights, order, axis=1)
     column, rank = np.nonzero((np.diff(heights, axis=1, prepend=-1) > 0) & (heights <= RESOLUTION))

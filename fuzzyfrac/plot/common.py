@@ -1,14 +1,16 @@
 """What the plots share: axes, labels, colours, and the choice of states."""
 
 import re
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from ..checks import instance_of, one_of, whole_number
 
+States = str | int | Sequence[str | int] | None
 MAX_STATES = 20
 LARGEST = 1e290  # Matplotlib's own arithmetic overflows not far past this.
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -28,7 +30,7 @@ def color(number: int) -> str:
     return COLORS[number % len(COLORS)]
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """A user's text, safe from being read as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -42,7 +44,7 @@ def symbol(state: str, argument: str = "") -> str:
 
 
 def by_states(
-    sol: xr.Dataset, state: Any, dims: tuple[Any, ...], variable: str = "lower"
+    sol: xr.Dataset, state: object, dims: tuple[Hashable, ...], variable: str = "lower"
 ) -> dict[str, xr.Dataset]:
     """The part of a result for each chosen state, with exactly these dimensions."""
     if "state" not in sol.dims:
@@ -69,7 +71,13 @@ def by_states(
     return {names[i]: sol.isel(state=i).transpose(*dims, ...) for i in numbers}
 
 
-def name_lines(ax: Axes, handles: list[Any], states: list[str]) -> None:
+def note(ax: Axes, text: str) -> None:
+    """Say above the Axes what the picture cannot show, beside what is said there already."""
+    earlier = ax.get_title(loc="right").splitlines()
+    ax.set_title("\n".join(dict.fromkeys([*earlier, text])), loc="right", fontsize="small")
+
+
+def name_lines(ax: Axes, handles: list[Line2D], states: list[str]) -> None:
     """A legend, if there is more than one state to tell apart."""
     if len(states) > 1:
         ax.legend(handles, [symbol(state) for state in states], frameon=False)

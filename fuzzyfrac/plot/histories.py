@@ -1,10 +1,11 @@
 """How a fit's energy fell."""
 
+import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ..checks import brief
-from .common import axes, color, plain
+from .common import axes, color, note, plain
 
 
 def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes:
@@ -25,6 +26,8 @@ def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes
         if name in history:
             text = f"{plain(label)}, {kind}" if label else kind
             ax.plot(history[counter], history[name], dashes, color=shade, label=text)
+            if not np.isfinite(history[name].values).all():
+                note(ax, f"{text}: diverged where the line breaks")
     xlabel = counter if ax.get_xlabel() in ("", counter) else "epoch or iteration"
     ax.set(
         xlabel=xlabel,

@@ -1,21 +1,20 @@
 """A result at one time, as a fuzzy number."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from ..checks import brief
+from ..checks import Floats, brief
 from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
 from ..simulation.layout import check_result
-from .common import axes, by_states, color, name_lines, symbol
+from .common import States, axes, by_states, color, name_lines, note, symbol
 
 LEVEL = "membership level $r$"
 
 
 def cuts(
-    sol: xr.Dataset | FuzzyNumber, state: Any = None, *, t: Any = None, ax: Axes | None = None
+    sol: xr.Dataset | FuzzyNumber, state: States = None, *, t: object = None, ax: Axes | None = None
 ) -> Axes:
     """Both ends of the cut against r, as in the paper's Figure 6.
 
@@ -25,46 +24,54 @@ def cuts(
     parts, label = _at_time(sol, state, t)
     ax, handles = axes(ax), []
     for number, part in enumerate(parts.values()):
-        marker = "o" * (part.sizes["r"] == 1)
-        handles += ax.plot(part["r"], part["lower"], color=color(number), marker=marker)
-        ax.plot(part["r"], part["upper"], color=color(number), marker=marker)
-        ax.fill_between(
-            part["r"], part["lower"], part["upper"], color=color(number), alpha=0.15, linewidth=0
-        )
+        r, lower, upper, marker = _ends(part)
+        handles += ax.plot(
+            r, lower, r, upper, color=color(number), marker=marker, clip_on=not marker
+        )[:1]
+        ax.fill_between(r, lower, upper, color=color(number), alpha=0.15, linewidth=0)
     _annotate(ax, handles, parts)
     ax.set(xlabel=LEVEL, ylabel=label, xlim=(0, 1))
     return ax
 
 
 def membership(
-    sol: xr.Dataset | FuzzyNumber, state: Any = None, *, t: Any = None, ax: Axes | None = None
+    sol: xr.Dataset | FuzzyNumber, state: States = None, *, t: object = None, ax: Axes | None = None
 ) -> Axes:
     """The membership function: r against the value. The arguments are those of `cuts`."""
     parts, label = _at_time(sol, state, t)
     ax, handles = axes(ax), []
     for number, part in enumerate(parts.values()):
-        r = part["r"].values
-        outline = np.r_[part["lower"], part["upper"][::-1]], np.r_[r, r[::-1]]
-        handles += ax.plot(*outline, color=color(number), marker="o" * (len(r) == 1))
-        ax.fill_betweenx(
-            r, part["lower"], part["upper"], color=color(number), alpha=0.15, linewidth=0
-        )
+        r, lower, upper, marker = _ends(part)
+        outline = np.r_[lower, upper[::-1]], np.r_[r, r[::-1]]
+        handles += ax.plot(*outline, color=color(number), marker=marker)
+        ax.fill_betweenx(r, lower, upper, color=color(number), alpha=0.15, linewidth=0)
     _annotate(ax, handles, parts)
     ax.set(xlabel=label, ylabel=LEVEL, ylim=(0, 1.05))
     return ax
 
 
-def _annotate(ax: Axes, handles: list[Any], parts: dict[str, xr.Dataset]) -> None:
+def _ends(part: xr.Dataset) -> tuple[Floats, Floats, Floats, str]:
+    """The levels, their cuts' ends, and a marker if too few are bounded to make a line."""
+    r, lower, upper = (part[name].values for name in ("r", "lower", "upper"))
+    if r.max() < 1 and "center" in part:  # It stands in for the level 1, as in `ff.membership`.
+        center = part["center"].values
+        r, lower, upper = np.append(r, 1), np.append(lower, center), np.append(upper, center)
+    return r, lower, upper, "o" * int((np.isfinite(lower) & np.isfinite(upper)).sum() == 1)
+
+
+def _annotate(ax: Axes, handles: list[Line2D], parts: dict[str, xr.Dataset]) -> None:
     """Name the states, and say why any levels are missing."""
     name_lines(ax, handles, list(parts))
-    part = next(iter(parts.values()))
-    if np.isnan(part["upper"]).any():
-        ax.set_title("diverged", loc="right", fontsize="small")
-    elif len(lost := part["r"].values[np.isinf(part["upper"].values)]):
-        ax.set_title(rf"unbounded for $r \leq {lost[-1]:g}$", loc="right", fontsize="small")
+    ends = np.array([part[end] for part in parts.values() for end in ("lower", "upper")])
+    if np.isnan(ends).any():
+        note(ax, "diverged")
+    if len(lost := next(iter(parts.values()))["r"].values[np.isinf(ends).any(axis=0)]):
+        note(ax, rf"unbounded for $r \leq {lost.max():g}$")
 
 
-def _at_time(sol: Any, state: Any, t: Any) -> tuple[dict[str, xr.Dataset], str]:
+def _at_time(
+    sol: xr.Dataset | FuzzyNumber, state: object, t: object
+) -> tuple[dict[str, xr.Dataset], str]:
     """The chosen states' cuts, and a label for their values."""
     if isinstance(sol, FuzzyNumber):
         lower, upper = sol.reshape(-1).cut(CHECKED_LEVELS)
@@ -75,19 +82,21 @@ def _at_time(sol: Any, state: Any, t: Any) -> tuple[dict[str, xr.Dataset], str]:
         )
     check_result("sol", sol)
     if "t" in sol.dims:
-        sol = sol.isel(t=-1 if t is None else _position(sol["t"].values, t))
+        sol = sol.isel(t=-1 if t is None else _position(sol["t"], t))
     parts = by_states(sol, state, ("r",))
     is_number = "t" in sol.coords and sol["t"].dtype.kind in "iuf"
     moment = f"{sol['t'].item():.10g}" if is_number else ""
     return parts, symbol(next(iter(parts)) if len(parts) == 1 else "x", moment)
 
 
-def _position(times: Any, t: Any) -> int:
+def _position(coordinate: xr.DataArray, t: object) -> int:
+    times = coordinate.values
     try:
+        moment = np.asarray(t).reshape(())
         if times.dtype.kind == "M":
-            matches = times == np.datetime64(t)
+            matches = times == moment.astype("datetime64")
         else:  # 3 · 0.1 is not 0.3.
-            matches = np.isclose(times, float(t), rtol=1e-12, atol=0)
+            matches = np.isclose(times, float(moment.item()), rtol=1e-12, atol=0)
         return int(np.flatnonzero(matches)[0])
     except (TypeError, ValueError, IndexError, OverflowError):
         raise ValueError(

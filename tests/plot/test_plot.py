@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from reference import BOX, STABLE
 
 import fuzzyfrac as ff
@@ -96,3 +97,58 @@ def test_bad_arguments_open_no_figure():
         with pytest.raises(ValueError, match=message):
             call()
     assert not plt.get_fignums()
+
+
+def result_with(upper):
+    """A result whose widest cut has this upper end, and whose others stay within [0, 1]."""
+    sol = ff.simulate(ff.Network(0, 0, 1), ff.triangular(0, 0.5, 1), len(upper) - 1, levels=3)
+    sol.upper[:, 0, 0] = upper
+    return sol
+
+
+@pytest.mark.parametrize("style", ["bands", "lines"])
+@pytest.mark.parametrize(
+    ("upper", "peak", "runs_off"),
+    [
+        ([1, 9, 1, 1, np.inf], 9, False),
+        ([1, 9, 9, np.inf], 9, False),
+        ([1, 1000, 20, 20, np.inf], 1000, False),
+        ([1, 9, 3, 50, 1e5, 1e200, np.inf], 9, True),
+        ([1, 1.5, 1e3, 900, 1e9, 9e8, np.inf], 1.5, True),
+        ([1, *[1] * 3000, 9, *[1] * 3000, np.inf], 9, False),
+    ],
+)
+def test_envelopes_show_peaks_and_say_what_they_cannot_show(style, upper, peak, runs_off):
+    ax = rendered(ff.plot.envelopes(result_with(upper), style=style))
+    assert peak < ax.get_ylim()[1] < 1.5 * peak
+    text = ax.get_title(loc="right")
+    assert rf"unbounded for $r \leq 0$, first at $t$ = {len(upper) - 1}" in text
+    assert ("run off" in text) == runs_off
+
+
+def test_every_plot_says_what_is_missing():
+    def said(ax):
+        return rendered(ax).get_title(loc="right")
+
+    assert not said(ff.plot.envelopes(SOL))
+    second_has_a_pole = 1 / ff.triangular([1, -1], 2, 3)
+    for plot in (ff.plot.cuts, ff.plot.membership):
+        assert said(plot(second_has_a_pole)) == r"unbounded for $r \leq 0.33$"
+        assert "unbounded" in said(plot(SOL, ax=plot(second_has_a_pole)))
+    root = ff.System(lambda t, x, p: -np.sqrt(x), 1, states="x", operator="caputo")
+    with pytest.warns(ff.DivergenceWarning):
+        swept = ff.sweep(root, 0.5, 4, {"order": [1, 0.99]})
+    assert said(ff.plot.envelopes(swept.isel(order=0))) == "diverged at $t$ = 2"
+    assert said(ff.plot.bifurcation(swept)).startswith("2 of 2 runs diverged")
+    history = xr.Dataset({"energy": ("epoch", [2, np.inf, 1])})
+    assert "diverged" in said(ff.plot.training(history))
+    series = pd.Series(np.random.default_rng(0).normal(size=80), pd.date_range("2020", periods=80))
+    fan = ff.Forecaster().fit(series).predict(3).copy(deep=True)
+    fan.upper[-1] = np.inf
+    assert "first at 2020-03-23" in said(ff.plot.forecast(fan))
+
+
+def test_a_section_without_the_level_one_keeps_its_peak():
+    sol = ff.simulate(STABLE, BOX, 3, levels=[0, 0.5])
+    x, r = ff.plot.membership(sol, 0).lines[0].get_data()
+    assert (x[r.argmax()], r.max()) == (sol.center[-1, 0], 1)
