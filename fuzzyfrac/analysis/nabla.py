@@ -1,12 +1,12 @@
 """The fractional nabla difference and its inverse, the fractional sum."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import TypeVar, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..checks import OPERATORS, Floats, one_of, positive_number, real_array, unit_interval
 from ..engine.nesting import restore_nesting
@@ -14,14 +14,26 @@ from ..engine.sums import sum_in_place
 from ..labels import by_state
 from ..simulation.layout import check_result
 from ..threads import Pool
+from .times import in_time_order, likeliest_time, time_dimension
 
 ROUNDING = 1e-11  # Relative to the largest value so far.
 
+Rule = Callable[[Floats, Floats], Floats]  # From a series and its orders.
+Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray, pd.DataFrame, pd.Series)
 
+
+@overload
 def nabla_difference(
-    x: Any, order: Any, *, operator: str = "riemann-liouville", dt: float = 1.0
-) -> Any:
-    """∇^α x along t, or along axis 0 of an array or a pandas object. Entry 0 is x(0).
+    x: Labelled, order: object, *, operator: str = ..., dt: float = ...
+) -> Labelled: ...
+@overload
+def nabla_difference(
+    x: ArrayLike, order: object, *, operator: str = ..., dt: float = ...
+) -> Floats: ...
+def nabla_difference(
+    x: object, order: object, *, operator: str = "riemann-liouville", dt: float = 1.0
+) -> object:
+    """∇^α x forwards in time, or along axis 0 of a plain array. The earliest entry is x(0).
 
     `order` is one number in [0, 1], or one per state or column. On a fuzzy result this is the
     paper's H-difference, and a ValueError says where it does not exist.
@@ -32,8 +44,14 @@ def nabla_difference(
     return _along_time(difference, "x", x, order, operator, dt)
 
 
-def nabla_sum(u: Any, order: Any, *, operator: str = "riemann-liouville", dt: float = 1.0) -> Any:
-    """The x whose `nabla_difference` is u. Entry 0 of u is x(0).
+@overload
+def nabla_sum(u: Labelled, order: object, *, operator: str = ..., dt: float = ...) -> Labelled: ...
+@overload
+def nabla_sum(u: ArrayLike, order: object, *, operator: str = ..., dt: float = ...) -> Floats: ...
+def nabla_sum(
+    u: object, order: object, *, operator: str = "riemann-liouville", dt: float = 1.0
+) -> object:
+    """The x whose `nabla_difference` is u. The earliest entry of u is x(0).
 
     >>> ff.nabla_sum([1, 0, 0, 0], 0.5).tolist()
     [1.0, 0.5, 0.375, 0.3125]
@@ -65,26 +83,60 @@ def difference(x: Floats, order: Floats, caputo: bool = False, dt: float = 1.0) 
 
 
 def _along_time(
-    rule: Callable[..., Floats], name: str, series: Any, order: Any, operator: Any, dt: Any
-) -> Any:
-    dt = positive_number("dt", dt)
-    rule = partial(rule, caputo=one_of("operator", operator, OPERATORS) == "caputo", dt=dt)
+    equation: Callable[[Floats, Floats, bool, float], Floats],
+    name: str,
+    series: object,
+    order: object,
+    operator: object,
+    dt: object,
+) -> object:
+    step, caputo = positive_number("dt", dt), one_of("operator", operator, OPERATORS) == "caputo"
+
+    def rule(values: Floats, orders: Floats) -> Floats:
+        return equation(values, orders, caputo, step)
+
     if isinstance(series, xr.Dataset):
-        return _on_result(rule, name, series, order, dt)
+        return _on_result(rule, name, series, order, step)
     if isinstance(series, xr.DataArray):
-        return _on_labelled(rule, name, series, order, dt)
-    if isinstance(series, pd.DataFrame):
-        values = _on_array(rule, name, series, by_state("order", order, list(series.columns)))
-        return pd.DataFrame(values, series.index, series.columns)
-    values = _on_array(rule, name, series, order)
-    return (
-        pd.Series(values, series.index, name=series.name)
-        if isinstance(series, pd.Series)
-        else values
-    )
+        dim, times = time_dimension(name, series)
+        last = ["state"] * (dim != "state")
+        arranged = series.transpose(dim, ..., *last, missing_dims="ignore")
+        values = _on_times(rule, name, arranged, _orders(order, arranged), times, step)
+        return arranged.copy(data=values).transpose(*series.dims)
+    if isinstance(series, pd.Series | pd.DataFrame):
+        return _on_pandas(rule, name, series, order, step)
+    return _on_array(rule, name, series, order)
 
 
-def _on_array(rule: Callable[..., Floats], name: str, series: Any, order: Any) -> Floats:
+def _on_pandas(
+    rule: Rule, name: str, series: pd.Series | pd.DataFrame, order: object, dt: float
+) -> pd.Series | pd.DataFrame:
+    if series.ndim == 1:
+        values = _on_times(rule, name, series, order, series.index, dt)
+        return pd.Series(values, series.index, name=series.name)
+    if likeliest_time(series.axes) == [1]:
+        return _on_pandas(rule, name, series.T, order, dt).T
+    order = by_state("order", order, list(series.columns))
+    values = _on_times(rule, name, series, order, series.index, dt)
+    return pd.DataFrame(values, series.index, series.columns)
+
+
+def _on_times(
+    rule: Rule, name: str, series: object, order: object, times: pd.Index, dt: float
+) -> Floats:
+    """Work through the entries from the earliest, and leave each result in its entry's place."""
+    if times.name == "t" and times.dtype.kind in "iuf" and len(times):
+        _check_times(name, np.sort(times) - times.min(), dt)
+    values, runs = real_array(name, series, copy=False), in_time_order(name, times)
+    if len(runs) <= 1 and times.is_monotonic_increasing:
+        return _on_array(rule, name, values, order)
+    result = np.empty(values.shape)
+    for run in runs:
+        result[run] = _on_array(rule, name, values[run], order)
+    return result
+
+
+def _on_array(rule: Rule, name: str, series: object, order: object) -> Floats:
     values, orders = real_array(name, series, copy=False), unit_interval("order", order)
     if not values.ndim or not len(values):
         raise ValueError(
@@ -104,22 +156,13 @@ def _on_array(rule: Callable[..., Floats], name: str, series: Any, order: Any) -
     return result
 
 
-def _on_labelled(
-    rule: Callable[..., Floats], name: str, series: xr.DataArray, order: Any, dt: float
-) -> xr.DataArray:
-    if "t" in series.indexes and series["t"].dtype.kind in "iuf" and series.sizes["t"]:
-        _check_times(name, series["t"].values, dt, series["t"].values[0])
-    arranged = series.transpose("t", ..., "state", missing_dims="ignore")
-    return arranged.copy(data=_on_array(rule, name, arranged, _orders(order, arranged))).transpose(
-        *series.dims
-    )
-
-
-def _on_result(
-    rule: Callable[..., Floats], name: str, result: xr.Dataset, order: Any, dt: float
-) -> xr.Dataset:
+def _on_result(rule: Rule, name: str, result: xr.Dataset, order: object, dt: float) -> xr.Dataset:
     check_result(name, result, ("lower", "upper", "center"))
-    _check_times(name, t := result["t"].values, dt, 0)
+    _check_times(name, np.sort(t := result["t"].values, axis=None), dt)
+    if not t.ndim:
+        raise ValueError(f"{name} is a single step, and the memory needs a dimension t")
+    if (t[1:] < t[:-1]).any():
+        return _on_result(rule, name, result.sortby("t"), order, dt).sel(t=t)
     # No weight of the sum is negative, so each end goes through it alone. So too for its inverse.
     dims = result["lower"].transpose("t", ..., "state", "r", missing_dims="ignore").dims
     orders = _orders(order, result["center"].transpose(*dims[:-1]))
@@ -153,21 +196,18 @@ def _on_result(
     )
 
 
-def _orders(order: Any, series: xr.DataArray) -> Floats:
+def _orders(order: object, series: xr.DataArray) -> Floats:
     """The orders, to broadcast against one step of a series whose first dimension is time."""
     if isinstance(order, xr.DataArray) and order.ndim and set(order.dims) <= set(series.dims[1:]):
-        order = order.reindex_like(series).variable.set_dims(series.dims[1:])
+        others = [dim for dim in series.dims[1:] if dim not in order.dims]
+        order = order.reindex_like(series).expand_dims(others).transpose(*series.dims[1:])
     elif "state" in series.indexes:
         order = by_state("order", order, list(series.indexes["state"]))
     return unit_interval("order", order)
 
 
-def _check_times(name: str, t: Any, dt: float, start: float) -> None:
-    if (
-        t.ndim != 1
-        or t.dtype.kind not in "iuf"
-        or not np.allclose(t - start, dt * np.arange(len(t)), 1e-9, 1e-6 * dt)
-    ):
+def _check_times(name: str, t: Floats, dt: float) -> None:
+    if t.dtype.kind not in "iuf" or not np.allclose(t, dt * np.arange(len(t)), 1e-9, 1e-6 * dt):
         raise ValueError(
             f"{name} has gaps in t, or another time step than dt={dt:g}. The memory needs every "
             "step from the first: simulate without `keep`, and pass the model's dt."

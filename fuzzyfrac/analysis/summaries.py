@@ -1,7 +1,6 @@
 """Crisp summaries of a fuzzy result. Between its levels, the cuts' ends are taken as linear."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -53,7 +52,7 @@ def defuzzify(sol: xr.Dataset, method: str = "centroid") -> xr.DataArray:
     return _over_levels(summarise, sol).rename(method)
 
 
-def membership(sol: xr.Dataset, value: Any) -> xr.DataArray:
+def membership(sol: xr.Dataset, value: object) -> xr.DataArray:
     """How possible `value` is at each step and state: the highest level whose cut holds it.
 
     `value` is a number, an array that broadcasts against `sol.center`, or a DataArray.
@@ -80,7 +79,7 @@ def membership(sol: xr.Dataset, value: Any) -> xr.DataArray:
     return _over_levels(level, sol, values).rename("membership")
 
 
-def _like_center(value: Any, center: xr.DataArray) -> xr.DataArray:
+def _like_center(value: object, center: xr.DataArray) -> xr.DataArray:
     if isinstance(value, xr.DataArray):
         return value.copy(data=real_array("value", value, allow_nan=True))
     if "state" in center.indexes:
@@ -106,15 +105,11 @@ def _over_levels(
             np.arange(lower.size // levels).reshape(lower.shape[:-1]), shape
         ).ravel()
         ends = [x.reshape(-1, levels) for x in (lower, upper)]
-        rest, size = (
-            tuple(np.broadcast_to(x, shape).ravel() for x in rest),
-            1 + BLOCK_VALUES // levels,
-        )
+        flat, size = [np.broadcast_to(x, shape).ravel() for x in rest], 1 + BLOCK_VALUES // levels
         for first in range(0, out.size, size):
             block = slice(first, first + size)
-            out.ravel()[block] = function(
-                *(x[rows[block]] for x in ends), *(x[block] for x in rest)
-            )
+            cuts = (x[rows[block]] for x in ends)
+            out.ravel()[block] = function(*cuts, *(x[block] for x in flat))
         return out
 
     result: xr.DataArray = xr.apply_ufunc(
