@@ -1,67 +1,141 @@
-"""What makes two calls the same sweep. Stores hold these, so a change here needs a new format."""
+"""What makes two calls the same sweep, in format version 2. Stores hold all of this."""
 
-import hashlib
-from typing import Any
+from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 import xarray as xr
 
+from ..checks import Floats
+from ..threads import Pool
+from ..version import __version__
+from . import internals
+from .digests import are_close, digest, sums
+from .functions import Identity, identify, unchanged
 from .job import Job
 
+MAX_FORCING_TIMES = 2**16
 
-def fingerprint(job: Job) -> dict[str, str]:
-    """A digest for each argument, so that a refusal can name the one that differs."""
-    model, options, labels = job.model, job.options, job.grid.labels
-    fuzzy = () if model._fuzzy is None else model._fuzzy.cut(options.levels)
-    tolerances = (options.rtol, options.max_boxes) if options.method == "zadeh" else ()
-    coordinates = [
-        (name, labels[name].dims, labels[name].values) for name in sorted(map(str, labels.coords))
-    ]
-    return {
-        "model": _digest(
-            model._graph.digest, model.states, model.operator, model.dt, model._values
-        ),
-        "levels": _digest(options.levels),
-        "model's spreads": _digest(model._fuzzy_indices, *fuzzy),
-        "initial": _digest(job.start.center, *job.start.cut(options.levels)),
-        "steps": _digest(options.steps),
-        "keep": _digest(options.kept, options.arrangement),
-        "method, rtol or max_boxes": _digest(options.method, tolerances),
-        "over": _digest(list(job.grid.sizes.items()), *(x for item in coordinates for x in item)),
-        "reduce": _digest(job.reduce is None),
+
+def arguments(job: Job) -> dict[str, str]:
+    """A digest for each argument, so that a refusal can name the one that differs.
+
+    To add an entry, make it None wherever the call means what it meant before the entry existed.
+    Such entries are left out, so older stores still match. Never change or rename an entry.
+    """
+    model, options, labels = job.model, job.options, job.grid.labels.variables
+    is_zadeh, cuts = options.method == "zadeh", internals.fuzzy_cuts(model, options.levels)
+    entries = {
+        "model": [model.states, model.operator, model.dt],
+        "model equation": internals.equation_digest(model),
+        "model parameter": [list(model.parameters), internals.centers(model)],
+        "levels": options.levels,
+        "model spread": [internals.fuzzy_indices(model), cuts] if cuts else None,
+        "initial": [job.start.center, job.start.cut(options.levels)],
+        "steps": options.steps,
+        "keep": options.kept if options.arrangement is None else options.kept[options.arrangement],
+        "method": options.method,
+        "rtol": options.rtol if is_zadeh else None,
+        "max_boxes": options.max_boxes if is_zadeh else None,
+        "over": [
+            list(job.grid.sizes.items()),
+            sorted(job.grid.names),
+            {
+                name: [x.dims, np.asarray(x.data)]
+                for name, x in labels.items()
+                if not _is_stacked(job, name)
+            },
+        ],
+        "reduce": True if job.reduce else None,
     }
+    return {name: digest(value) for name, value in entries.items() if value is not None}
 
 
-def _digest(*parts: Any) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray) and part.dtype.kind in "if":
-            digest.update(f"{part.shape}".encode() + (part + 0).tobytes())  # Adding 0 clears -0.0.
-        else:
-            digest.update(repr(part.tolist() if isinstance(part, np.ndarray) else part).encode())
-    return digest.hexdigest()[:32]
+def _is_stacked(job: Job, name: object) -> bool:
+    """A MultiIndex adds nothing to its levels, and how its tuples are spelled varies."""
+    return name in job.grid.sizes and job.grid.labels.get_index(name).nlevels > 1
 
 
-def witness(sample: xr.Dataset) -> dict[str, Any]:
-    """A function has no digest. So `reduce` is known by what it gives on a lattice of points."""
-    described: dict[str, Any] = {}
-    for name, variable in sample.variables.items():
-        values, numbers = variable.values.ravel(), []
-        if values.dtype.kind in "biuf":
-            squashed = np.nan_to_num(
-                np.arcsinh(values.astype(float)), nan=711, posinf=712, neginf=-713
-            )
-            weights = 2 + np.sin(np.arange(len(values)))
-            numbers = [float(part @ weights) for part in (squashed.clip(0), squashed.clip(None, 0))]
-        else:
-            described[f"{name} labels"] = [_digest(values), []]
-        described[str(name)] = [f"{dict(variable.sizes)} {values.dtype.kind}", numbers]
-    return described
+class Outputs(TypedDict):
+    """What the functions gave on a sample of the grid, as `sums`."""
+
+    points: int
+    release: str
+    forcings: list[float]
+    unreduced: list[float]
+    reduced: list[float]
+    layout: str
 
 
-def is_same_witness(first: dict[str, Any], second: dict[str, Any]) -> bool:
-    """Equal, up to the rounding of another machine."""
-    return first.keys() == second.keys() and all(
-        layout == second[name][0] and np.allclose(numbers, second[name][1], rtol=1e-11, atol=0)
-        for name, (layout, numbers) in first.items()
-    )
+@dataclass(frozen=True)
+class Probe:
+    """What a call shows when it is run on a sample of its grid."""
+
+    template: xr.Dataset
+    unreduced: xr.Dataset
+    functions: Identity
+    constant: Identity  # The part of `functions` that the run left as it was.
+    outputs: Outputs
+
+
+def functions_of(job: Job) -> Identity:
+    forcings = {f"model forcing {i + 1}": x for i, (x, _) in enumerate(_foreign_forcings(job))}
+    return identify(forcings | ({"reduce": job.reduce} if job.reduce else {}))
+
+
+def _foreign_forcings(job: Job) -> list[internals.Forcing]:
+    """The forcings that the equation's digest does not settle."""
+    import scipy.special
+
+    return [
+        (function, output)
+        for function, output in internals.forcings(job.model)
+        if not type(function).__module__.startswith("fuzzyfrac.")
+        and not any(
+            vars(library).get(getattr(function, "__name__", "")) is function
+            for library in (np, scipy.special)
+        )
+    ]
+
+
+def probe(job: Job, functions: Identity, points: int, pool: Pool) -> Probe:
+    steps = job.options.steps
+    times: Floats = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round() * job.model.dt
+    forcings = [x for _, output in _foreign_forcings(job) for x in sums(output(times))]
+    unreduced = job.unreduced(job.grid.lattice(points), pool.part(0.0))[0]
+    template = job.reduced(unreduced)
+    layout = {str(name): [x.dtype.name, *map(str, x.dims)] for name, x in template.items()}
+    outputs: Outputs = {
+        "points": points,
+        "release": __version__,
+        "forcings": forcings,
+        "unreduced": _summary(unreduced[["lower", "upper", "center"]]),
+        "reduced": _summary(template),
+        "layout": digest(layout, {str(dim): size for dim, size in template.sizes.items()}),
+    }
+    return Probe(template, unreduced, functions, unchanged(functions, functions_of(job)), outputs)
+
+
+def _summary(sample: xr.Dataset) -> list[float]:
+    variables = (sample[name].values for name in sorted(sample.data_vars, key=str))
+    return [x for values in variables if values.dtype.kind in "biuf" for x in sums(values)]
+
+
+def different_output(job: Job, stored: Outputs, now: Probe) -> str | None:
+    """What the sample shows to be different, if anything."""
+    outputs = now.outputs
+    if not are_close(stored["forcings"], outputs["forcings"], 1e-11):
+        return "model forcing"
+    if stored["layout"] != outputs["layout"]:
+        return "reduce" if job.reduce else "layout"
+    if are_close(stored["reduced"], outputs["reduced"], 1e-11):
+        return None
+    if are_close(stored["unreduced"], outputs["unreduced"], 1e-14):
+        # A reduce that draws random numbers does not even agree with itself.
+        is_repeatable = are_close(_summary(job.reduced(now.unreduced)), outputs["reduced"], 1e-11)
+        return "reduce" if is_repeatable else None
+    # The runs themselves differ. In the same release, chaos has magnified another CPU's rounding.
+    is_rounding = are_close(stored["unreduced"], outputs["unreduced"], 1e-9)
+    if is_rounding or stored["release"] == outputs["release"]:
+        return None
+    return f"outcome, from fuzzyfrac {stored['release']} (by chaos, or a fault fixed since)"

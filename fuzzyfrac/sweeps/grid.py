@@ -4,31 +4,36 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ..checks import brief, instance_of, one_of, real_array, unit_interval
+from ..checks import Integers, brief, one_of, real_array, unit_interval
 from ..models.model import Model
 from ..models.system import RESERVED
 from ..simulation.solve import Variations
+from .internals import indices_of
 
 MAX_POINTS = 10**10
-Region = dict[Hashable, Any]  # For each swept dimension, a slice or a list of positions.
+Region = Mapping[Hashable, slice | Integers]  # The positions along each swept dimension.
 
 
 class Grid:
     """The swept values, as the coordinates of a Dataset that has no variables."""
 
-    def __init__(self, model: Model, over: Any) -> None:
-        instance_of("over", over, Mapping, 'a dict such as {"order": [0.3, 0.6]}')
+    def __init__(self, model: Model, over: object) -> None:
+        if not isinstance(over, Mapping):
+            raise TypeError(
+                f'over must be a dict such as {{"order": [0.3, 0.6]}}; got {brief(over)}'
+            )
         if not over:
             raise ValueError('over is empty; name what to vary, as in {"order": [0.3, 0.6]}')
         self.states = {f"initial_{state}": i for i, state in enumerate(model.states)}
         self.indices: dict[str, list[int]] = {}
         arrays = {name: self._read(model, name, values) for name, values in over.items()}
-        self.names = list(arrays)
+        arrays = {name: _without_stale_labels(name, arrays) for name in arrays}
+        self.names: list[str] = list(arrays)
         self.sizes = {dim: size for array in arrays.values() for dim, size in array.sizes.items()}
         for name, array in arrays.items():
             for label in {*array.dims, *array.coords} - {name}:
@@ -40,6 +45,9 @@ class Grid:
         try:
             aligned = xr.align(*arrays.values(), join="exact", copy=False)
             values = {name: array.variable for name, array in arrays.items()}
+            for array in aligned:  # These are labels already.
+                for level in _levels(array):
+                    values.pop(level, None)
             self.labels = xr.merge(
                 [*(x.coords.to_dataset() for x in aligned), xr.Dataset(coords=values)],
                 compat="equals",
@@ -53,12 +61,12 @@ class Grid:
         if self.count > MAX_POINTS:
             raise ValueError(f"over has {self.count:,} points, and the limit is {MAX_POINTS:,}")
 
-    def _read(self, model: Model, name: Any, values: Any) -> xr.DataArray:
+    def _read(self, model: Model, name: str, values: object) -> xr.DataArray:
         general, label = ["order", "spread", *self.states], f"over[{name!r}]"
         if name not in general and name not in model.parameters:
             one_of("a name in over", name, [*general, *model.parameters])
         if name != "spread" and name not in self.states:
-            self.indices[name] = model._indices(name, label).ravel().tolist()
+            self.indices[name] = indices_of(model, name, label)
         is_order = self.indices.get(name, [math.inf])[0] < len(model.states)
         array = (unit_interval if is_order else real_array)(label, values)
         if name == "spread" and (array < 0).any():
@@ -68,9 +76,8 @@ class Grid:
             raise ValueError(
                 f"{label} must be a list of one or more values, or a DataArray; got {brief(values)}"
             )
-        if is_labelled:
-            labelled: xr.DataArray = values.copy(data=array).reset_coords(drop=True)
-            return labelled.drop_vars(name, errors="ignore")
+        if isinstance(values, xr.DataArray):
+            return values.copy(data=array).reset_coords(drop=True)
         return xr.DataArray(array, dims=name)
 
     @property
@@ -81,7 +88,10 @@ class Grid:
     def variations(self, labels: xr.Dataset) -> Variations:
         """The points of `self.labels`, or of a part of it, in C order."""
         sizes = {dim: labels.sizes[dim] for dim in self.sizes}
-        flat = {name: labels[name].variable.set_dims(sizes).values.ravel() for name in self.names}
+        flat = {
+            name: np.asarray(labels[name].variable.set_dims(sizes).values, np.float64).ravel()
+            for name in self.names
+        }
         # A single order overrides `order`, as in `replace`.
         names = sorted(self.indices, key=lambda name: name != "order")
         return Variations(
@@ -104,7 +114,7 @@ class Grid:
             math.ceil(size / side) for size, side in zip(self.sizes.values(), shape, strict=True)
         ]
 
-    def block(self, shape: tuple[int, ...], number: int) -> Region:
+    def block(self, shape: tuple[int, ...], number: int) -> dict[Hashable, slice]:
         places = np.unravel_index(number, self.block_counts(shape))
         return {
             dim: slice(int(place) * side, (int(place) + 1) * side)
@@ -112,11 +122,31 @@ class Grid:
         }
 
     def lattice(self, points: int) -> Region:
-        """At most this many points, spread from end to end of the grid."""
-        region: Region = {}
+        """At most this many points, spread from end to end of the grid. Stores rely on which."""
+        region = {}
         by_size = sorted(self.sizes.items(), key=lambda item: item[1])
         for done, (dim, size) in enumerate(by_size):
             count = min(size, max(1, int(points ** (1 / (len(by_size) - done)))))
             region[dim] = np.linspace(0, size - 1, count).round().astype(int)
             points //= count
         return region
+
+
+def _levels(array: xr.DataArray) -> dict[str, Hashable]:
+    """The levels of a stacked array's MultiIndexes, each with its dimension."""
+    indexes = {dim: array.get_index(dim) for dim in array.dims}
+    stacked = {dim: index for dim, index in indexes.items() if isinstance(index, pd.MultiIndex)}
+    return {level: dim for dim, index in stacked.items() for level in index.names}
+
+
+def _without_stale_labels(name: str, arrays: Mapping[str, xr.DataArray]) -> xr.DataArray:
+    """Swept values replace labels of the same name. A MultiIndex stays if it holds those values."""
+    array = arrays[name]
+    for level, dim in _levels(array).items():
+        if level in arrays and not _holds(arrays[level], arrays[name][level]):
+            array = array.drop_vars([dim, *array.get_index(dim).names], errors="ignore")
+    return array if name in _levels(array) else array.drop_vars(name, errors="ignore")
+
+
+def _holds(array: xr.DataArray, level: xr.DataArray) -> bool:
+    return array.dims == level.dims and np.array_equal(array.values, level.values)

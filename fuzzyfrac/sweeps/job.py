@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..checks import brief, require_memory
 from ..engine.schedule import plan, seconds_per_column
@@ -18,11 +18,15 @@ from ..simulation.options import SMALLER_RESULT, Options
 from ..simulation.solve import result_bytes, solve
 from ..threads import Pool
 from .grid import Grid, Region
+from .internals import problem_of
 
 BLOCK_SECONDS = 0.3  # By the engine's rough estimate, which leaves room for slower machines.
 BLOCK_BYTES = 2**24
 MAX_BLOCKS = 10**6
 HARD_BOXES = 12_000  # What "zadeh" takes at a hard point that it can still settle.
+
+Values = NDArray[np.generic]
+Reduce = Callable[[xr.Dataset], object]
 
 
 class Job:
@@ -32,7 +36,7 @@ class Job:
         start: FuzzyNumber,
         options: Options,
         grid: Grid,
-        reduce: Callable[..., Any] | None,
+        reduce: Reduce | None,
     ) -> None:
         self.model, self.start, self.options, self.grid, self.reduce = (
             model,
@@ -58,7 +62,7 @@ class Job:
 
     def _points_per_block(self) -> int:
         model, options, samples = self.model, self.options, self.samples.get("sample", 1)
-        problem = model._problem(model._fuzzy_indices, model._fuzzy_indices)
+        problem = problem_of(model)
         run = plan(problem, None, None, options.steps)
         columns = 1 + 2 * len(options.levels) * options.is_fuzzy
         seconds = (options.steps + 4) * seconds_per_column(run) / LANES
@@ -73,28 +77,37 @@ class Job:
     def blocks(self) -> int:
         return math.prod(self.grid.block_counts(self.shape))
 
-    def region(self, number: int) -> Region:
+    def region(self, number: int) -> dict[Hashable, slice]:
         return self.grid.block(self.shape, number)
+
+    def chunk_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """One block's part of a variable with this shape."""
+        return self.shape + shape[len(self.shape) :]
 
     def run(self, region: Region, pool: Pool) -> tuple[xr.Dataset, Failures]:
         """The result on part of the grid, with the swept dimensions first."""
+        block, failures = self.unreduced(region, pool)
+        return self.reduced(block), failures
+
+    def unreduced(self, region: Region, pool: Pool) -> tuple[xr.Dataset, Failures]:
         labels = self.grid.labels.isel(region)
         variables, failures = solve(
             self.model, self.start, self.options, pool, self.grid.variations(labels)
         )
         sizes = {dim: labels.sizes[dim] for dim in self.grid.sizes}
         block = as_result(variables, self.model, self.options, sizes | self.samples)
-        block = block.assign_coords(labels.coords)
-        return (block if self.reduce is None else self._reduced(block, self.reduce)), failures
+        return block.assign_coords(labels.coords), failures
 
     def sample(self, points: int, pool: Pool) -> xr.Dataset:
         """The result on a few points spread over the grid. One is enough to learn the layout."""
         return self.run(self.grid.lattice(points), pool.part(0.0))[0]
 
-    def _reduced(self, block: xr.Dataset, reduce: Callable[..., Any]) -> xr.Dataset:
+    def reduced(self, block: xr.Dataset) -> xr.Dataset:
+        if self.reduce is None:
+            return block
         dims = list(self.grid.sizes)
         with np.errstate(invalid="ignore"):  # A diverged point's NaN is reported once, at the end.
-            result = reduce(block.copy())
+            result = self.reduce(block.copy())
         if isinstance(result, xr.DataArray):
             result = result.to_dataset(name="value" if result.name is None else result.name)
         if not isinstance(result, xr.Dataset):
@@ -119,11 +132,17 @@ class Job:
             result.sizes.get(d, n) == n for d, n in self.samples.items()
         ):
             result["diverged_at"] = block["diverged_at"]
-        return result.transpose(*dims, ...).assign_attrs(block.attrs)
+        # The grid's labels come back as they were, as they do when blocks are put together.
+        labels = block.drop_dims([dim for dim in block.dims if dim not in dims]).coords
+        for name in labels.keys() & result.data_vars.keys():
+            if not np.array_equal(result[name].values, labels[name].values):
+                raise ValueError(f"reduce cannot name a variable {name!r}, which over uses")
+        result = result.drop_vars(list(labels), errors="ignore")
+        return result.assign_coords(labels).transpose(*dims, ...).assign_attrs(block.attrs)
 
     def arrays(
         self, number: int, template: xr.Dataset, pool: Pool
-    ) -> tuple[dict[Any, Any], Failures]:
+    ) -> tuple[dict[Hashable, Values], Failures]:
         """A block's variables, which must be laid out like those of `template`."""
         block, failures = self.run(self.region(number), pool)
         if _layout(block, self.grid) != _layout(template, self.grid):
@@ -134,7 +153,9 @@ class Job:
         return {name: variable.values for name, variable in block.data_vars.items()}, failures
 
     def whole(
-        self, template: xr.Dataset, make: Callable[[Any, tuple[int, ...], Any], Any]
+        self,
+        template: xr.Dataset,
+        make: Callable[[Hashable, tuple[int, ...], np.dtype[np.generic]], object],
     ) -> xr.Dataset:
         """The full result, whose arrays `make(name, shape, dtype)` provides."""
         sizes = {**template.sizes, **self.grid.sizes}
@@ -146,7 +167,7 @@ class Job:
         return xr.Dataset(variables, others, template.attrs).assign_coords(self.grid.labels.coords)
 
 
-def _layout(block: xr.Dataset, grid: Grid) -> dict[Any, Any]:
+def _layout(block: xr.Dataset, grid: Grid) -> dict[Hashable, object]:
     return {
         name: (str(x.dtype), [item for item in x.sizes.items() if item[0] not in grid.sizes])
         for name, x in block.data_vars.items()

@@ -3,43 +3,62 @@
 import itertools
 import operator
 import uuid
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 import dask.array as da
+import numpy as np
 import xarray as xr
 
 from ..threads import Pool
-from .job import Job
+from .job import Job, Values
+from .remote import held_warnings, this_process
+
+Task = tuple[object, ...]
 
 
 def lazy_result(job: Job, template: xr.Dataset) -> xr.Dataset:
-    token = uuid.uuid4().hex
-    shared = f"sweep-job-{token}"
-    tasks: dict[Any, Any] = {shared: _Blocks(job, template)}
-    tasks |= {(f"sweep-{token}", i): (_Blocks.compute, shared, i) for i in range(job.blocks)}
+    shared = f"sweep-job-{uuid.uuid4().hex}"
+    tasks: dict[Hashable, object] = {shared: _Blocks(job, template, this_process())}
+    tasks.update(((f"run-{shared}", i), (_Blocks.compute, shared, i)) for i in range(job.blocks))
+    return dask_result(
+        job,
+        template,
+        tasks,
+        lambda name, number: (operator.itemgetter(name), (f"run-{shared}", number)),
+    )
 
-    def make(name: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-        key, origin = f"{name}-{token}", (0,) * (len(shape) - len(job.shape))
+
+def dask_result(
+    job: Job,
+    template: xr.Dataset,
+    shared: dict[Hashable, object],
+    task_for: Callable[[Hashable, int], Task],
+) -> xr.Dataset:
+    """The whole result, from a task for each variable and block, and the tasks that those need."""
+
+    def make(name: Hashable, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> da.Array:
+        key, origin = f"{name}-{uuid.uuid4().hex}", (0,) * (len(shape) - len(job.shape))
         places = itertools.product(*map(range, job.grid.block_counts(job.shape)))
-        picks = {
-            (key, *place, *origin): (operator.itemgetter(name), (f"sweep-{token}", number))
-            for number, place in enumerate(places)
-        }
-        return da.Array(tasks | picks, key, chunks_of(job, shape), dtype, shape=shape)
+        tasks = {(key, *place, *origin): task_for(name, i) for i, place in enumerate(places)}
+        return da.Array({**shared, **tasks}, key, job.chunk_shape(shape), dtype, shape=shape)
 
     return job.whole(template, make)
 
 
-def chunks_of(job: Job, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return job.shape + shape[len(job.shape) :]
-
-
+@dataclass(frozen=True, eq=False)
 class _Blocks:
-    def __init__(self, job: Job, template: xr.Dataset) -> None:
-        self.job, self.template = job, template
+    job: Job
+    template: xr.Dataset
+    caller: str
 
-    def compute(self, number: int) -> dict[Any, Any]:
-        # Dask runs blocks side by side, so each takes one thread.
-        arrays, failures = self.job.arrays(number, self.template, Pool.create(1))
-        failures.warn()
+    def compute(self, number: int) -> dict[Hashable, Values]:
+        with held_warnings(self.caller) as held:
+            # Dask runs blocks side by side, so each takes one thread.
+            arrays, failures = self.job.arrays(number, self.template, Pool.create(1))
+            failures.warn()
+        for message, category in held:
+            import distributed  # Slow to import, and most sweeps give no warning.
+
+            distributed.warn(message, category)
         return arrays

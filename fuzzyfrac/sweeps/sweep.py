@@ -1,22 +1,23 @@
 """Run a model at many points, and label the results."""
 
-import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..checks import flag, instance_of, one_of, require_memory
+from ..checks import brief, flag, one_of, require_memory
 from ..files import as_path
+from ..fuzzy.number import shape_of
 from ..models.model import Model
 from ..simulation.failures import Failures
 from ..simulation.options import SMALLER_RESULT, read_initial, read_options
 from ..simulation.simulate import simulate
 from ..threads import Pool
 from .grid import Grid
+from .internals import fuzzy_indices
 from .job import Job
 
 OPTIONS = list(inspect.signature(simulate).parameters)[3:]
@@ -24,14 +25,14 @@ OPTIONS = list(inspect.signature(simulate).parameters)[3:]
 
 def sweep(
     model: Model,
-    initial: Any,
+    initial: object,
     steps: int,
-    over: Mapping[str, Any],
+    over: Mapping[str, object],
     *,
     reduce: Callable[[xr.Dataset], xr.Dataset | xr.DataArray] | None = None,
     lazy: bool = False,
     store: str | PathLike[str] | None = None,
-    **simulate_options: Any,
+    **simulate_options: object,
 ) -> xr.Dataset:
     """`simulate` at every point of a grid or a design, with the swept dimensions in front.
 
@@ -43,8 +44,8 @@ def sweep(
         reduce: Maps a block's Dataset to a smaller Dataset or DataArray. It must keep the swept
             dimensions, and treat each point on its own. `diverged_at` stays in the result.
         lazy: Return Dask arrays, which compute on any Dask scheduler.
-        store: A path for a Zarr store, written block by block through Dask. The same call again
-            computes only what is missing.
+        store: A path for a Zarr store, written block by block. The same call again computes only
+            what is missing or damaged, and any other call is refused.
 
     >>> network = ff.Network([[0.8, 0.1], [-0.1, 0.9]], [0.2, 0.1], order=0.3)
     >>> over = {"order_x1": [0.2, 0.4, 0.6], "bias_x2": [0.0, 0.1]}
@@ -52,7 +53,7 @@ def sweep(
     {'order_x1': 3, 'bias_x2': 2, 't': 1, 'state': 2}
     """
     start = read_initial(model, initial)
-    grid, has_spread = Grid(model, over), bool(start._shape.has_spread().any())
+    grid, has_spread = Grid(model, over), bool(shape_of(start).has_spread().any())
     if "spread" in grid.names and not has_spread:
         raise ValueError(
             "over['spread'] multiplies the spreads of initial, which is crisp; pass a fuzzy one"
@@ -63,36 +64,36 @@ def sweep(
                 one_of("an option of sweep", name, [*OPTIONS, "reduce", "lazy", "store"])
             except ValueError as error:
                 raise TypeError(*error.args) from None
-    instance_of("reduce", reduce, Callable | None, "a function of a Dataset")  # type: ignore[operator]
+    if not (reduce is None or callable(reduce)):
+        raise TypeError(f"reduce must be a function of a Dataset; got {brief(reduce)}")
     pool = Pool.create(
         simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
     )
-    is_fuzzy = has_spread or not grid.swept.issuperset(model._fuzzy_indices)
+    is_fuzzy = has_spread or not grid.swept.issuperset(fuzzy_indices(model))
     job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
 
     if flag("lazy", lazy) and store is None:
-        return _with_dask("lazy", "lazy=True").lazy_result(job, job.sample(1, pool))  # type: ignore[no-any-return]
+        with _needing_dask("lazy=True"):
+            from .lazy import lazy_result
+        return lazy_result(job, job.sample(1, pool))
     with pool:
         if store is not None:
-            result, failures = _with_dask("store", "store").stored_result(
-                job, as_path("store", store), pool
-            )
+            with _needing_dask("store"):
+                from .store import stored_result
+            result, failures = stored_result(job, as_path("store", store), pool)
         elif reduce is None:
-            require_memory(
-                job.full_bytes,
-                "the result",
-                SMALLER_RESULT,
-            )
+            require_memory(job.full_bytes, "the result", SMALLER_RESULT)
             result, failures = job.run({}, pool)
         else:
             result, failures = _in_blocks(job, pool)
     failures.warn()
-    return result  # type: ignore[no-any-return]
+    return result
 
 
-def _with_dask(module: str, argument: str) -> Any:
+@contextmanager
+def _needing_dask(argument: str) -> Iterator[None]:
     try:
-        return importlib.import_module(f".{module}", __package__)
+        yield
     except ImportError as error:
         raise ImportError(
             f"{argument} needs the dask extra, fuzzyfrac[dask]. In the project's folder, run: "

@@ -1,27 +1,76 @@
 """Lazy and stored sweeps."""
 
-import contextlib
+import json
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
+import unicodedata
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import dask
+import numba
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from distributed import Client, LocalCluster
 from reference import BOX, STABLE
 
 import fuzzyfrac as ff
+from fuzzyfrac.simulation.failures import Failures
+from fuzzyfrac.sweeps import fingerprint, version2
+from fuzzyfrac.sweeps.folder import Folder, Pen
+from fuzzyfrac.sweeps.job import Job
 
 OVER = {"order_x1": np.linspace(0, 1, 40), "bias_x2": np.linspace(-1, 1, 50)}
 CALL = {"model": STABLE, "initial": BOX, "steps": 70, "over": OVER}
+SMALL = {"model": STABLE, "initial": BOX, "steps": 3, "over": {"order": [0.3, 0.6]}, "levels": 2}
+SEEN = []
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def width(block):
     return (block.upper - block.lower).isel(t=-1).sel(r=0).rename("width")
+
+
+def watched(block):
+    SEEN.append(block.diverged_at.size)
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+    return width(block)
+
+
+def system(rhs, **params):
+    return ff.System(rhs, 0.5, states=["x"], operator="caputo", params=params)
+
+
+def markers(path):
+    return list(path.glob("unfinished.blocks/[0-9]*"))
+
+
+def interrupted(call, path, blocks=2):
+    arrays = Job.arrays
+
+    def stopping(job, number, *rest):
+        if number == blocks:
+            raise KeyboardInterrupt
+        return arrays(job, number, *rest)
+
+    with mock.patch.object(Job, "arrays", stopping), pytest.raises(KeyboardInterrupt):
+        ff.sweep(**call, store=path, workers=1)
+
+
+def flip(file, place=0.5):
+    data = bytearray(file.read_bytes())
+    data[int(place * len(data))] ^= 1
+    file.write_bytes(data)
 
 
 def contents(path):
@@ -48,7 +97,7 @@ def test_on_a_cluster_of_processes(expected, tmp_path):
         return (block.upper - block.lower).isel(t=-1).sel(r=0).rename("width")
 
     cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, Client(cluster) as client:
         xr.testing.assert_identical(
@@ -56,6 +105,22 @@ def test_on_a_cluster_of_processes(expected, tmp_path):
         )
         assert all(client.run(lambda: "fuzzyfrac.sweeps.store" in sys.modules).values())
         xr.testing.assert_identical(ff.sweep(**CALL, reduce=reduce, lazy=True).compute(), expected)
+
+        caller = os.getpid()
+
+        def noisy(block):
+            if os.getpid() != caller:
+                warnings.warn("from reduce", FutureWarning, stacklevel=1)
+            return block.center
+
+        call = (ff.Network(0, 0, 0, "identity"), 1, 9, {"weights_x1_x1": [1, 1e99]})
+        for options in ({"store": tmp_path / "noisy.zarr"}, {"lazy": True}):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                ff.sweep(*call, reduce=noisy, **options).compute()
+                deadline = time.monotonic() + 30  # A lazy block's warnings travel on their own.
+                while {FutureWarning, ff.DivergenceWarning} - {x.category for x in caught}:
+                    assert time.monotonic() < deadline
+                    time.sleep(0.01)
 
 
 def test_a_whole_result_is_stored_and_opens_in_plain_xarray(tmp_path):
@@ -69,39 +134,41 @@ def test_a_whole_result_is_stored_and_opens_in_plain_xarray(tmp_path):
 def test_a_killed_sweep_finishes_only_what_is_missing(expected, tmp_path):
     path = tmp_path / "run.zarr"
     script = (
-        "from sweeps.test_store import *; "
-        f"ff.sweep(**CALL, reduce=lambda b: time.sleep(0.3) or width(b), store={str(path)!r})"
+        "from sweeps.test_store import *; os.environ['PAUSE'] = '0.3'; "
+        f"ff.sweep(**CALL, reduce=watched, store={str(path)!r})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as process:
-        while len(list(path.glob("unfinished.blocks/[0-9]*"))) < 4:
+        while len(markers(path)) < 3:
             assert process.poll() is None
             time.sleep(0.01)
+        with pytest.raises(RuntimeError, match="being written by another call"):
+            ff.sweep(**CALL, reduce=watched, store=path)
         process.kill()
     with pytest.raises((FileNotFoundError, ValueError)):
         xr.open_zarr(path)
-    points, done = [], len(list(path.glob("unfinished.blocks/[0-9]*")))
-
-    def counted(block):
-        points.append(block.diverged_at.size)
-        return width(block)
-
-    xr.testing.assert_identical(ff.sweep(**CALL, reduce=counted, store=path).load(), expected)
-    assert sum(points[1:]) == 2000 - done * points[-1]  # The first call identifies `reduce`.
-    points.clear()
-    xr.testing.assert_identical(
-        ff.sweep(**CALL, reduce=counted, store=path, workers=1).load(), expected
-    )
-    assert len(points) == 1
+    done = len(markers(path))
+    SEEN.clear()
+    xr.testing.assert_identical(ff.sweep(**CALL, reduce=watched, store=path).load(), expected)
+    assert sum(SEEN[1:]) == 2000 - done * SEEN[-1]  # The first call identifies `reduce`.
+    SEEN.clear()
+    xr.testing.assert_identical(ff.sweep(**CALL, reduce=watched, store=path).load(), expected)
+    assert len(SEEN) == 1
 
 
 @pytest.fixture(scope="module", params=["finished", "unfinished"])
 def store(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("store") / "run.zarr"
-    calls = iter(range(3 if request.param == "unfinished" else 999))
-    with contextlib.suppress(IndexError), dask.config.set(scheduler="synchronous"):
-        ff.sweep(**CALL, reduce=lambda block: [width(block)][next(calls, None) is None], store=path)
+    if request.param == "finished":
+        ff.sweep(**CALL, reduce=watched, store=path)
+    else:
+        interrupted(CALL | {"reduce": watched}, path)
     assert (path / "zarr.json").exists() == (request.param == "finished")
     return path
+
+
+@pytest.fixture
+def copy(store, tmp_path):
+    return shutil.copytree(store, tmp_path / "run.zarr")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +189,7 @@ def store(request, tmp_path_factory):
 def test_another_call_is_refused_and_changes_nothing(store, change):
     before = contents(store)
     with pytest.raises(ValueError, match=f"different {next(iter(change))}"):
-        ff.sweep(**CALL | {"reduce": width} | change, store=store)
+        ff.sweep(**CALL | {"reduce": watched} | change, store=store)
     assert contents(store) == before
 
 
@@ -144,16 +211,6 @@ def test_divergence_is_reported_again_on_reopening(tmp_path):
             )
 
 
-def test_a_store_of_format_1_resumes(tmp_path):
-    """One of its two blocks was written."""
-    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "sweep_v1", tmp_path / "run.zarr")
-    call = (STABLE, BOX, 5, {"order": [0.2, 0.4, 0.6, 0.8]})
-    xr.testing.assert_allclose(
-        ff.sweep(*call, reduce=width, store=tmp_path / "run.zarr").load(),
-        ff.sweep(*call, reduce=width),
-    )
-
-
 @pytest.mark.parametrize("option", [{"lazy": True}, {"store": "unused"}])
 def test_a_missing_extra_is_named(monkeypatch, option):
     for name in ("fuzzyfrac.sweeps.lazy", "fuzzyfrac.sweeps.store"):
@@ -161,3 +218,338 @@ def test_a_missing_extra_is_named(monkeypatch, option):
     monkeypatch.setitem(sys.modules, "dask.array", None)
     with pytest.raises(ImportError, match=r"fuzzyfrac\[dask\]"):
         ff.sweep(**CALL, **option)
+
+
+def test_other_schedulers_write_a_store(expected, tmp_path):
+    with ThreadPoolExecutor(2) as executor:
+        for name, scheduler in {"one": "synchronous", "own": executor}.items():
+            with dask.config.set(scheduler=scheduler):
+                stored = ff.sweep(**CALL, reduce=width, store=tmp_path / name)
+                xr.testing.assert_identical(stored.load(), expected)
+
+
+# A store never answers for another sweep
+
+
+def capped(limit):
+    """The limit touches one point, which the sample of the grid leaves out."""
+    return lambda block: width(block).where(
+        (block.order_x1 != OVER["order_x1"][1]) | (block.bias_x2 != OVER["bias_x2"][1]), limit
+    )
+
+
+def test_a_constant_that_moves_one_point_is_refused(tmp_path):
+    ff.sweep(**CALL, reduce=capped(1), store=tmp_path)
+    with (
+        pytest.warns(UserWarning, match="Computing the .* blocks again"),
+        pytest.raises(ValueError, match=r"different reduce > limit: at order_x1=0\.0256"),
+    ):
+        ff.sweep(**CALL, reduce=capped(2), store=tmp_path)
+
+
+def test_a_constant_that_moves_nothing_is_accepted(expected, tmp_path):
+    def timed(began):
+        return lambda block: (time.time() - began, width(block))[1]
+
+    interrupted(CALL | {"reduce": timed(1.0)}, tmp_path)
+    with pytest.warns(UserWarning, match="reduce > began"):
+        ff.sweep(**CALL, reduce=timed(2.0), store=tmp_path)
+    xr.testing.assert_identical(
+        ff.sweep(**CALL, reduce=timed(2.0), store=tmp_path).load(), expected
+    )
+
+
+def test_what_reduce_reads_unseen_shows_in_its_output(tmp_path):
+    def reduce(block):
+        return width(block) * float((tmp_path / "scale").read_text())
+
+    (tmp_path / "scale").write_text("1")
+    ff.sweep(**SMALL, reduce=reduce, store=tmp_path / "run")
+    (tmp_path / "scale").write_text("2")
+    with pytest.raises(ValueError, match="different reduce: a sample"):
+        ff.sweep(**SMALL, reduce=reduce, store=tmp_path / "run")
+
+
+def test_a_random_reduce_is_not_refused(tmp_path):
+    def reduce(block):
+        return width(block) + np.random.default_rng().random()
+
+    first, second = (ff.sweep(**SMALL, reduce=reduce, store=tmp_path).load() for _ in range(2))
+    xr.testing.assert_identical(first, second)
+
+
+def test_runs_that_differ_are_refused_only_from_another_release(tmp_path, monkeypatch):
+    first, unreduced = ff.sweep(**SMALL, store=tmp_path).load(), Job.unreduced
+
+    def elsewhere(*arguments):
+        block, failures = unreduced(*arguments)
+        return block.assign(center=block.center + 0.1), failures
+
+    monkeypatch.setattr(Job, "unreduced", elsewhere)
+    xr.testing.assert_identical(ff.sweep(**SMALL, store=tmp_path).load(), first)
+    monkeypatch.setattr(fingerprint, "__version__", "99")
+    with pytest.raises(ValueError, match=r"chaos.*open_zarr"):
+        ff.sweep(**SMALL, store=tmp_path)
+
+
+def forced(kind, amount):
+    dose = {
+        "numba": lambda: numba.vectorize(lambda t: amount * (t == 2)),
+        "python": lambda: np.frompyfunc(lambda t: amount * (t == 2), 1, 1),
+        "table": lambda: lambda t: np.interp(t, [0, 9], [0, amount]),
+    }[kind]()
+    return system(lambda t, x, p: dose(t) - x)
+
+
+@pytest.mark.parametrize("kind", ["numba", "python", "table"])
+def test_an_edited_forcing_is_refused(tmp_path, kind):
+    for _ in range(2):
+        ff.sweep(forced(kind, 1.0), 1, 5, {"order": [0.5]}, store=tmp_path)
+    with pytest.raises(ValueError, match="different model"):
+        ff.sweep(forced(kind, 2.0), 1, 5, {"order": [0.5]}, store=tmp_path)
+
+
+def test_parameters_that_swap_names_are_refused(tmp_path):
+    first = system(lambda t, x, p: p["a"] - p["b"] * x, a=1, b=0.2)
+    second = system(lambda t, x, p: p["b"] - p["a"] * x, b=1, a=0.2)
+    ff.sweep(first, 1, 5, {"a": [0.3]}, store=tmp_path)
+    with pytest.raises(ValueError, match="different model"):
+        ff.sweep(second, 1, 5, {"a": [0.3]}, store=tmp_path)
+
+
+def test_a_result_does_not_read_the_next_store_at_its_path(tmp_path):
+    first = ff.sweep(**SMALL, store=tmp_path / "run")
+    shutil.rmtree(tmp_path / "run")
+    ff.sweep(**SMALL | {"initial": 2 * BOX}, store=tmp_path / "run")
+    with pytest.raises(FileNotFoundError, match="replaced"):
+        first.load()
+
+
+def test_a_block_that_outlives_its_call_lands_nowhere(copy):
+    with Folder(copy).locked() as pen:
+        pass
+    before = contents(copy)
+    with pytest.raises(FileNotFoundError):
+        pen.write(copy / "width/c/0/0/0", b"late")
+    assert contents(copy) == before
+
+
+def test_nothing_runs_on_after_an_error(tmp_path):
+    running = []
+
+    def reduce(block):
+        if block.sizes["bias_x2"] == 50 and block.order_x1[0] == 0:
+            raise KeyboardInterrupt
+        running.append(threading.current_thread())
+        time.sleep(0.1)
+        return width(block)
+
+    with pytest.raises(KeyboardInterrupt):
+        ff.sweep(**CALL, reduce=reduce, store=tmp_path, workers=2)
+    assert {thread for thread in running if thread.is_alive()} == {threading.current_thread()}
+
+
+def test_calls_that_race_to_make_a_store(expected, tmp_path):
+    barrier, move_in = threading.Barrier(2), Folder.move_in
+
+    def together(*arguments):
+        barrier.wait(20)
+        return move_in(*arguments)
+
+    with mock.patch.object(Folder, "move_in", together), ThreadPoolExecutor(2) as executor:
+        calls = [
+            executor.submit(ff.sweep, **CALL, reduce=width, store=tmp_path / "a") for _ in "12"
+        ]
+    results = [x.result() for x in calls if "another call" not in str(x.exception())]
+    assert results
+    for result in results:
+        xr.testing.assert_identical(result.load(), expected)
+    assert os.listdir(tmp_path) == ["a"]
+
+
+def in_a_child(path):
+    return ff.sweep(**CALL, reduce=width, store=path).compute(scheduler="synchronous")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_stores_a_sweep(expected, store, tmp_path):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        xr.testing.assert_identical(pool.apply_async(in_a_child, [tmp_path]).get(120), expected)
+
+
+# Damage
+
+DAMAGES = {"lost": Path.unlink, "emptied": lambda file: file.write_bytes(b""), "flipped": flip}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize(
+    "file", ["width/c/1/0/0", "diverged_at/c/0/0", "bias_x2/c/0", "width/zarr.json"]
+)
+def test_damage_is_repaired(expected, copy, file, damage):
+    whole = (copy / file).read_bytes()
+    DAMAGES[damage](copy / file)
+    xr.testing.assert_identical(ff.sweep(**CALL, reduce=watched, store=copy).load(), expected)
+    xr.testing.assert_equal(xr.open_zarr(copy).load(), expected)
+    assert file.endswith("json") or (copy / file).read_bytes() == whole
+    assert not list(copy.glob("unfinished*"))
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damage_after_the_call_is_reported(copy, damage):
+    stored = ff.sweep(**CALL, reduce=watched, store=copy)
+    DAMAGES[damage](copy / "width/c/1/0/0")
+    with pytest.raises(OSError, match="block 1 of 'width' is missing or corrupt"):
+        stored.load()
+
+
+def test_plain_xarray_checks_the_checksums(tmp_path):
+    ff.sweep(**SMALL, store=tmp_path)
+    flip(tmp_path / "upper/c/0/0/0/0")
+    with pytest.raises(ValueError, match="checksum"):
+        xr.open_zarr(tmp_path).load()
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"runs": 1, "diverged_runs": 1}'])
+def test_a_damaged_marker_does_not_count(expected, tmp_path, text):
+    interrupted(CALL | {"reduce": width}, tmp_path)
+    markers(tmp_path)[0].write_text(text)
+    xr.testing.assert_identical(ff.sweep(**CALL, reduce=width, store=tmp_path).load(), expected)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [('block_shape\\": [', 'block_shape\\": [1', "damaged"), ('n\\": 2', 'n\\": 3', "upgrade")],
+)
+def test_an_unusable_description_is_reported(tmp_path, old, new, message):
+    ff.sweep(**SMALL, store=tmp_path)
+    (tmp_path / "zarr.json").write_text((tmp_path / "zarr.json").read_text().replace(old, new))
+    with pytest.raises((OSError, ValueError), match=message):
+        ff.sweep(**SMALL, store=tmp_path)
+
+
+def test_a_users_own_attributes_stay(tmp_path):
+    ff.sweep(**SMALL, store=tmp_path)
+    zarr.open_array(tmp_path / "upper", mode="r+").attrs["note"] = "mine"
+    before = contents(tmp_path)
+    ff.sweep(**SMALL, store=tmp_path)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="flushes folders")
+def test_a_block_is_on_the_disk_before_its_marker(tmp_path):
+    flushed, checked, fsync, write = set(), [], os.fsync, Pen.write
+
+    def noting(descriptor):
+        fsync(descriptor)
+        flushed.add(os.fstat(descriptor).st_ino)
+
+    def checking(pen, path, content):
+        if path.parent.name == "unfinished.blocks":
+            checked.extend(x.stat().st_ino in flushed for x in tmp_path.glob("upper/**/*"))
+        write(pen, path, content)
+
+    with mock.patch("os.fsync", noting), mock.patch.object(Pen, "write", checking):
+        ff.sweep(**SMALL, store=tmp_path)
+    assert len(checked) > 4
+    assert all(checked)
+
+
+def test_every_field_of_failures_is_stored():
+    failures = Failures(*range(1, len(Failures._fields) + 1))
+    assert version2._failures_from(version2.Version2.marker(failures)) == failures
+    assert version2._failures_from(json.dumps({"runs": 2, "from_later": 1})) == Failures(runs=2)
+
+
+# A stored or lazy sweep equals the one in memory
+
+STACKED = xr.Dataset(coords={"order": [0.3, 0.6], "bias_x1": [0, 1]}).stack(
+    point=["order", "bias_x1"]
+)
+ATTRIBUTES = {"units": "days since 2020-01-01", "scale_factor": 9, "_FillValue": 0, "dtype": "bool"}
+ATTRIBUTES |= {"coordinates": "x", "array": np.arange(2), "path": Path("a"), 1: {(1, 2): None}}
+
+
+def labelled(labels):
+    return {"over": {"order": xr.DataArray([0.3, 0.6], {"case": labels}, attrs=ATTRIBUTES)}}
+
+
+def named(*names):
+    model = system(lambda t, x, p: -sum(p.values()) * x, **dict.fromkeys(names, 0.1))
+    return {"model": model, "initial": 1, "over": {name: [0.1, 0.2] for name in names}}
+
+
+AWKWARD = {
+    "cases": named("k", "K", "T", "K_"),
+    "files": named("zarr.json", "..", "a: b?", "nul", "β" * 200),
+    "accents": named("\u00e9", "e\u0301", "__x"),
+    "stacked": {"over": {name: STACKED[name] for name in ("order", "bias_x1")}},
+    "one level": {"over": {"order": STACKED.order, "spread": [1, 2]}},
+    "changed level": {"over": {"order": STACKED.order / 2, "bias_x1": STACKED.bias_x1}},
+    "text": labelled(["a", "β"]),
+    "mixed": labelled(np.array([1, "a"], object)),
+    "dates": labelled(pd.date_range("2020", periods=2)),
+    "zoned dates": labelled(pd.date_range("2020", periods=2, tz="Europe/Paris")),
+    "periods": labelled(pd.period_range("2020", periods=2, freq="M")),
+    "intervals": labelled(pd.interval_range(0, 2)),
+    "categories": labelled(pd.CategoricalIndex(["b", "a"])),
+    "samples": {"initial": [[0, 1], [1, 0], [1, 1]], "keep": [2, 0, 2]},
+    "attributes": {"reduce": lambda block: block.center.assign_attrs(ATTRIBUTES)},
+    "stacking": {"reduce": lambda block: block.center.stack(z=["t", "state"])},
+    "no labels": {"reduce": lambda block: block.center.drop_vars(["order", "t"])},
+    "types": {"reduce": lambda x: xr.Dataset({0: x.center > 0, "T": x.center.astype("f4")})},
+    "blank": {"reduce": lambda block: block.center * np.nan},
+    "empty": {"reduce": lambda block: block.center.isel(t=slice(0))},
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_every_way_gives_the_same(tmp_path, case):
+    call = SMALL | AWKWARD[case]
+    expected = ff.sweep(**call)
+    with mock.patch.object(
+        Job, "_points_per_block", return_value=3 if "over" in AWKWARD[case] else 1
+    ):
+        for options in ({}, {"lazy": True}, {"store": tmp_path}, {"store": tmp_path}):
+            result = ff.sweep(**call, **options).load()
+            xr.testing.assert_identical(result, expected)
+            assert set(result.xindexes) == set(expected.xindexes)
+    files = [unicodedata.normalize("NFC", name.casefold()) for name in os.listdir(tmp_path)]
+    assert len(set(files)) == len(files)
+    plain = xr.open_zarr(tmp_path)
+    plain = {x.attrs.get("original_name", name): x for name, x in plain.variables.items()}
+    for name in (*expected, *call["over"]):
+        np.testing.assert_array_equal(plain[str(name)], expected[name])
+
+
+def test_a_stacked_design_can_be_unstacked():
+    swept = ff.sweep(**SMALL | AWKWARD["stacked"]).unstack("point")
+    grid = ff.sweep(**SMALL | {"over": {"order": [0.3, 0.6], "bias_x1": [0, 1]}})
+    xr.testing.assert_equal(swept.transpose(*grid.lower.dims), grid)
+
+
+@pytest.mark.parametrize("name", [r"$\beta$", "a/b"])
+def test_a_name_that_zarr_cannot_hold_is_refused(tmp_path, name):
+    with pytest.raises(ValueError, match="cannot hold the name"):
+        ff.sweep(**SMALL | named(name), store=tmp_path / "run")
+    assert not os.listdir(tmp_path)
+
+
+def test_results_with_greek_names_go_to_netcdf_4(tmp_path):
+    model = ff.System(
+        lambda t, x, p: -p["β"] * x, 0.5, states=["θ"], operator="caputo", params={"β": 0.2}
+    )
+    record = pd.DataFrame({"θ": np.sin(np.arange(60.0))}, pd.date_range("2020", periods=60))
+    call = (model, 1, 3, {"β": [0.1, 0.2]})
+    results = [
+        ff.simulate(model, 1, 3),
+        ff.sweep(*call),
+        ff.sweep(*call, lazy=True),
+        ff.sweep(*call, store=tmp_path / "run"),
+        ff.Forecaster().fit(record).predict(3),
+    ]
+    for result in results:
+        result.to_netcdf(tmp_path / "result.nc")
+        assert (tmp_path / "result.nc").read_bytes().startswith(b"\x89HDF")
+        xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), result)

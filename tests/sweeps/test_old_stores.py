@@ -1,0 +1,130 @@
+"""Stores that earlier releases wrote."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from fixtures import stored_sweeps
+from fixtures.stored_sweeps import NETWORK, START, dosed, summary
+from reference import BOX, STABLE
+from sweeps.test_store import contents, width
+
+import fuzzyfrac as ff
+from fuzzyfrac.sweeps import version1
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+CALLS = stored_sweeps.calls()
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::fuzzyfrac.DivergenceWarning")
+
+
+def unpacked(version, name, folder):
+    shutil.unpack_archive(FIXTURES / f"sweeps_v{version}.zip", folder)
+    return folder / name
+
+
+def overwrite(array, index, value):
+    zarr.open_array(array, mode="r+")[index] = value
+
+
+def assert_refused(store, call, message):
+    before = contents(store)
+    with pytest.raises(ValueError, match=f"{message}.*xarray.open_zarr"):
+        ff.sweep(**call, store=store)
+    assert contents(store) == before
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "name", ["network", "network_unfinished", "system", "system_unfinished", "design"]
+)
+def test_it_opens_and_resumes(tmp_path, version, name):
+    store, call = unpacked(version, name, tmp_path), CALLS[name.removesuffix("_unfinished")]
+    before, expected = contents(store), ff.sweep(**call)
+    for _ in range(2):
+        xr.testing.assert_allclose(ff.sweep(**call, store=store).load(), expected, rtol=1e-10)
+    plain = xr.open_zarr(store)
+    assert json.loads(plain.attrs["fuzzyfrac_sweep"])["format_version"] == version
+    for variable in expected:
+        np.testing.assert_allclose(plain[variable], expected[variable], rtol=1e-10)
+    assert name.endswith("unfinished") or contents(store) == before
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["system", "system_unfinished"])
+def test_its_failures_are_reported(tmp_path, version, name):
+    with pytest.warns(ff.DivergenceWarning, match="2 of 6 runs"):
+        ff.sweep(**CALLS["system"], store=unpacked(version, name, tmp_path))
+
+
+def test_the_first_fixture_resumes(tmp_path):
+    """One of its two blocks was written."""
+    shutil.copytree(FIXTURES / "sweep_v1", tmp_path / "run.zarr")
+    call = (STABLE, BOX, 5, {"order": [0.2, 0.4, 0.6, 0.8]})
+    xr.testing.assert_allclose(
+        ff.sweep(*call, reduce=width, store=tmp_path / "run.zarr").load(),
+        ff.sweep(*call, reduce=width),
+    )
+
+
+def one_point_edited(block):
+    result = summary(block)
+    return result.assign(width=result.width.where(abs(block.order - 0.29) > 0.005, 0))
+
+
+@pytest.mark.parametrize("suffix", ["", "_unfinished"])
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("network", {"model": NETWORK.replace(bias_x1=0.2)}, "different model"),
+        ("network", {"model": NETWORK.replace(bias_x2=ff.triangular(-1, 0, 1))}, "spreads"),
+        ("network", {"initial": START.center}, "different initial"),
+        ("network", {"steps": 201}, "different steps"),
+        ("network", {"reduce": lambda block: summary(block).width}, "different reduce"),
+        ("network", {"reduce": one_point_edited}, "order=0.28.*'width' holds.* gives 0"),
+        ("system", {"model": dosed(amount=1.001)}, "disagrees"),
+        ("system", {"model": dosed(power=3)}, "disagrees"),
+    ],
+)
+def test_version_1_refuses_another_call(tmp_path, name, suffix, change, message):
+    assert_refused(unpacked(1, name + suffix, tmp_path), CALLS[name] | change, message)
+
+
+def test_version_1_reports_values_that_cannot_be_computed_again(tmp_path):
+    store = unpacked(1, "chaos", tmp_path)
+    overwrite(store / "center", 1, 0.123)  # As another rounding would, after 300 chaotic steps.
+    assert_refused(store, CALLS["chaos"], "chaos")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"not a chunk"])
+def test_version_1_reports_damage(tmp_path, content):
+    chunk = (store := unpacked(1, "network", tmp_path)) / "width/c/1/0"
+    chunk.unlink() if content is None else chunk.write_bytes(content)
+    assert_refused(store, CALLS["network"], "is (missing|damaged)")
+
+
+def test_version_1_allows_the_rounding_that_reduce_magnifies(tmp_path):
+    """This reduce stores a difference of 1e-9 between numbers near 1, to seven digits at best."""
+
+    def cancelling(block):
+        start, end = (block.center.isel(t=t, drop=True) for t in (0, -1))
+        return summary(block).assign(width=start + 1e-9 * end - START.center)
+
+    store, call = unpacked(1, "network", tmp_path), CALLS["network"] | {"reduce": cancelling}
+    exact = ff.sweep(**call).width.values
+    overwrite(store / "width", ..., exact + 1e-16)
+    np.testing.assert_array_equal(ff.sweep(**call, store=store).width, exact + 1e-16)
+    overwrite(store / "width", ..., exact + 1e-10)
+    assert_refused(store, call, "disagrees")
+
+
+def test_a_large_store_of_version_1_is_checked_in_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(version1, "RECHECKED_BLOCKS", 2)
+    store = unpacked(1, "network", tmp_path)
+    with pytest.warns(UserWarning, match="2 of its 3 blocks"):
+        ff.sweep(**CALLS["network"], store=store)
+    (store / "width/c/1/0").unlink()
+    assert_refused(store, CALLS["network"], "is missing")
