@@ -62,7 +62,7 @@ def _alone(task: Task[Result], number: int, workers: int, caller: str) -> tuple[
 
 
 def on_threads(task: Task[Result], numbers: Sequence[int], pool: Pool) -> list[Result]:
-    threads = max(1, min(pool.workers, len(numbers)))
+    threads = pool.at_most(len(numbers))
     share = pool.part(1 / max(1, len(numbers)), pool.workers // threads)
     results: dict[int, Result] = {}
 
