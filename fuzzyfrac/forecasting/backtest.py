@@ -1,7 +1,5 @@
 """How a forecaster would have done on the last part of a record."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -15,49 +13,51 @@ from ..checks import (
     require_memory,
     whole_number,
 )
-from ..models.activation import NAMED
 from ..simulation.options import read_levels
-from .bands import spreads, windows
-from .dynamics import Dynamics, carried_forward
-from .fitted import MOST_MEASURED_HORIZONS, Fitted, observed
-from .forecaster import Forecaster
-from .record import read_record
+from ..threads import single_threaded_blas
+from .average import Average
+from .bands import RECENT_ERRORS, Bands, observed
+from .dynamics import carried_forward
+from .fitted import Fitted
+from .forecaster import Forecaster, Time
+from .record import Record, read_series
 
-ORIGINS_PER_BLOCK = 1000
+MAX_HORIZON = 500
+BLOCK_VALUES = 2**18
 
 
 def backtest(
     forecaster: Forecaster,
-    series: Any,
+    series: object,
     *,
-    horizons: Any = (1, 10),
+    horizons: object = (1, 10),
     test_size: float = 0.2,
-    levels: Any = (0.05, 0.1, 0.2, 0.5),
+    levels: object = (0.05, 0.1, 0.2, 0.5),
+    time: Time = None,
+    freq: object = None,
 ) -> xr.Dataset:
     """Fit on the first part of a series, then forecast from every later origin without refitting.
 
     Args:
         forecaster: Gives the settings. It is not changed, and any fit that it has is not used,
             since that may have seen the test part.
-        series: As for `Forecaster.fit`.
+        series, time, freq: As for `Forecaster.fit`.
         horizons: The steps ahead to score.
         test_size: The last part, as a fraction or a number of rows.
         levels: The cuts whose coverage to report.
 
     Returns:
         By horizon and state, in the series' units: `rmse`, `rmse_persistence`, `rmse_ar` (a plain
-        AR by AIC, after the same `log` and `season`) and `count`, the forecasts scored. `coverage`
-        is by r too, and should be near 1 - r. `forecast` and `observed` are by origin too;
-        a forecast is scored if both its origin and its target were observed.
+        AR of each column alone, by AIC, after the same `log` and `season`) and `count`, the
+        forecasts scored. `coverage` is by r too, and should be near 1 - r. `forecast` and
+        `observed` are by origin too; a forecast is scored if its origin and target were observed.
     """
     instance_of("forecaster", forecaster, Forecaster, "an ff.Forecaster")
     listed = np.unique(real_array("horizons", horizons))
-    ahead = np.array(
-        [whole_number("each of horizons", h, 1, MOST_MEASURED_HORIZONS) for h in listed]
-    )
+    ahead = np.array([whole_number("each of horizons", h, 1, MAX_HORIZON) for h in listed])
     if not len(ahead):
         raise ValueError(f"horizons must name at least one number of steps; got {brief(horizons)}")
-    settings, record, r = forecaster._settings, read_record("series", series), read_levels(levels)
+    settings, record, r = forecaster._settings, read_series(series, time, freq), read_levels(levels)
     values = settings.working_values("series", record)
     split = len(values) - _test_rows(test_size, len(values), ahead[-1])
     origins = np.arange(split - 1, len(values) - 1)
@@ -72,28 +72,22 @@ def backtest(
         )
 
     fitted = Fitted.of("series, before its test part,", record.head(split), settings)
-    plain = Dynamics.fit(
-        values[:split], record.first, None, NAMED["identity"], settings.season, plain=True
-    )
-    own, by_ar = (
-        x.forecasts(values, record.first, origins, ahead) for x in (fitted.dynamics, plain)
-    )
+    own = fitted.model.forecasts(values, record.first, origins, ahead)
+    by_ar = np.empty_like(own)
+    for i, column in enumerate(values.T[..., None]):
+        with single_threaded_blas():
+            ar = Average.autoregression(column[:split], record.first, settings.season)
+        by_ar[..., i] = ar.forecasts(column, record.first, origins, ahead)[..., 0]
     forecasts = {
         "rmse": settings.in_units(own),
         "rmse_persistence": carried_forward(record.values)[origins, None],
         "rmse_ar": settings.in_units(by_ar),
     }
     dims, scale = ("horizon", "state"), np.nanmax(abs(record.values), axis=0)
-    variables: dict[str, Any] = {
-        name: (dims, _rmse(x, actual, scale)) for name, x in forecasts.items()
-    }
-    errors = observed(values, origins, ahead) - own
-    variables |= {
-        "coverage": (
-            (*dims, "r"),
-            _covered(fitted.rehearsed_errors(ahead), errors, ahead, r)
-            / is_scored.sum(axis=0)[..., None],
-        ),
+    covered = _covered(fitted, record, origins, ahead, own, r)
+    variables = {
+        **{name: (dims, _rmse(x, actual, scale)) for name, x in forecasts.items()},
+        "coverage": ((*dims, "r"), covered / is_scored.sum(axis=0)[..., None]),
         "count": (dims, is_scored.sum(axis=0)),
         "forecast": (("origin", *dims), forecasts["rmse"]),
         "observed": (("origin", *dims), actual),
@@ -107,14 +101,14 @@ def backtest(
     return xr.Dataset(variables, coords)
 
 
-def _rmse(forecast: Floats, actual: Floats, scale: Floats) -> Any:
+def _rmse(forecast: Floats, actual: Floats, scale: Floats) -> Floats:
     """Over the origins that are scored. `scale` keeps the squares from overflowing."""
     with np.errstate(all="ignore"):
         errors = np.nan_to_num((forecast - actual) / scale, nan=np.inf)
-        return scale * np.sqrt(np.mean(errors**2, axis=0, where=~np.isnan(actual)))
+        return np.asarray(scale * np.sqrt(np.mean(errors**2, axis=0, where=~np.isnan(actual))))
 
 
-def _test_rows(test_size: Any, rows: int, longest: int) -> int:
+def _test_rows(test_size: object, rows: int, longest: int) -> int:
     size = real_number("test_size", test_size)
     count = round(size * rows) if size < 1 else whole_number("test_size", test_size, 1, 2**62)
     if not longest <= count < rows:
@@ -125,16 +119,26 @@ def _test_rows(test_size: Any, rows: int, longest: int) -> int:
     return count
 
 
-def _covered(rehearsed: Floats, errors: Floats, horizons: Integers, levels: Floats) -> Floats:
-    """How many errors fell inside the cuts that `predict` would have given at their origins."""
-    counts = np.zeros((*errors.shape[1:], len(levels)))
-    for index in np.ndindex(errors.shape[1:]):
-        own, known = errors[:, *index], np.r_[rehearsed[:, *index], errors[:, *index]]
-        # An error is known only once its horizon has passed.
-        passed = len(rehearsed) + np.maximum(np.arange(len(own)) + 1 - horizons[index[0]], 0)
-        recent, rows = windows(known), np.cumsum(np.r_[0, np.isfinite(known)])[passed]
-        for first in range(0, len(own), ORIGINS_PER_BLOCK):
-            block = slice(first, first + ORIGINS_PER_BLOCK)
-            f, g = spreads(recent[rows[block]], levels)
-            counts[index] += ((-f <= own[block, None]) & (own[block, None] <= g)).sum(axis=0)
+def _covered(
+    fitted: Fitted,
+    record: Record,
+    origins: Integers,
+    horizons: Integers,
+    centers: Floats,
+    r: Floats,
+) -> Floats:
+    """How many values fell inside the cuts that `predict` would have given at their origins."""
+    values = fitted.settings.working_values("series", record)
+    bands, counts = (
+        Bands(fitted, record, origins[0], horizons),
+        np.zeros((*centers.shape[1:], len(r))),
+    )
+    actual = observed(values, origins, horizons)
+    size = max(1, BLOCK_VALUES // (RECENT_ERRORS + len(horizons) * len(r)))
+    for state in range(values.shape[1]):
+        for first in range(0, len(origins), size):
+            block = slice(first, first + size)
+            lower, upper = bands.cuts(origins[block], horizons, state, centers[block, :, state], r)
+            value = actual[block, :, state, None]
+            counts[:, state] += ((lower <= value) & (value <= upper)).sum(axis=0)
     return counts

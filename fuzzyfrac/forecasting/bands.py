@@ -1,14 +1,115 @@
-"""Cuts from past errors: the r-cut holds a new error with probability 1 - r."""
+"""Cuts from a model's own past errors: the r-cut holds a new value with probability 1 - r."""
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Integers
+from .fitted import Fitted
+from .record import Record
+from .tables import Flags
 
 RECENT_ERRORS = 250
 FEWEST_ERRORS = 19  # With fewer, even the largest falls short of the ends of a 90% band.
+# Errors overlap, so a horizon is measured only on this many times as many rows.
+ROWS_PER_HORIZON, MOST_MEASURED_HORIZONS = 6, 100
+# The variance that each fitted weight, and each step of overlap, adds, times the number of rows.
+PER_WEIGHT, PER_FITTED_OVERLAP, PER_MEASURED_OVERLAP = 2.0, 3.0, 2.0
+ROUNDING = 1e-9  # A value that ties with the end of a cut must not fall outside it.
+CLEAR_SLOPE = 3.0  # In standard errors.
+SPIKY = 0.02  # The share of extreme levels that must not decide how errors grow.
+SAMPLED_ORIGINS = 2000
 
 
-def spreads(errors: Floats, levels: Floats) -> tuple[Floats, Floats]:
+class Bands:
+    """The cuts at these horizons, from any origin of `record` from `first_origin` on."""
+
+    def __init__(self, fitted: Fitted, record: Record, first_origin: int, horizons: Integers):
+        self._fitted, self._first = fitted, record.first
+        own = fitted.record
+        is_earlier = record.first + len(record.values) < own.first + len(own.values)
+        seen = ~np.isnan((record if is_earlier else own).values)
+        self._last = np.array([_last_measured(column) for column in seen.T])
+        self._measured = np.unique(np.minimum(horizons[:, None], self._last))
+
+        # Where a history starts late, the fitted record supplies the errors before it.
+        parts = [_errors(fitted, record, first_origin, self._measured)]
+        if not is_earlier and record.first > own.first:
+            head = own.head(record.first - own.first + fitted.model.lags)
+            parts.insert(0, _errors(fitted, head, len(head.values) - 1, self._measured))
+        positions, is_own, errors, centers = map(np.concatenate, zip(*parts, strict=True))
+        shocks, self._power = _one_step_errors(fitted)
+        # A band stops shrinking at the lower quartile: a series near zero can still jump.
+        usual = np.nanquantile(own.values, [SPIKY, 0.25], axis=0)
+        self._least, self._quartile = np.where(self._power > 0, usual, 1)
+        with np.errstate(all="ignore"):
+            errors /= self._sizes(centers)
+        self._by_state = [(positions[x], errors[x, :, i]) for i, x in enumerate(is_own.T)]
+        self._variance, self._overlap = _error_growth(fitted, shocks, int(horizons.max()))
+        # By state, about how many one-step errors there are.
+        self.counts = np.maximum(seen.sum(axis=0), (~np.isnan(record.values)).sum(axis=0)) - 1
+        # Where errors grow with the level, the fit rests mainly on the rows where it is high.
+        sizes = np.where(np.isnan(own.values), 0, self._sizes(own.values))
+        squares = np.minimum(sizes / np.maximum(np.quantile(sizes, 1 - SPIKY, axis=0), 1), 1) ** 2
+        self._rows = squares.sum(axis=0)
+        values = fitted.settings.working_values("history", record)
+        self._floors = fitted.model.floors(values, np.arange(len(values)))
+        self._weights = fitted.model.parameter_counts
+
+    def _sizes(self, centers: Floats, state: int | slice = slice(None)) -> Floats:
+        """How large errors are around these forecasts, up to a factor."""
+        least = self._least[state]
+        return np.asarray((np.maximum(centers, least) / least) ** self._power[state])
+
+    def cuts(
+        self, origins: Integers, horizons: Integers, state: int, centers: Floats, levels: Floats
+    ) -> tuple[Floats, Floats]:
+        """Their ends after any log, shaped (origin, horizon, level), around (origin, horizon)."""
+        with np.errstate(all="ignore"):
+            f, g = self._spreads(origins, horizons, state, levels)
+            center = centers[..., None]
+            size = self._sizes(np.maximum(center, self._quartile[state]), state)
+            lower = np.maximum(center - size * f, self._floors[origins, state, None, None])
+            return lower, center + size * g
+
+    def _spreads(
+        self, origins: Integers, horizons: Integers, state: int, levels: Floats
+    ) -> tuple[Floats, Floats]:
+        measured = np.minimum(horizons, self._last[state])
+        f, g = np.empty((2, len(origins), len(horizons), len(levels)))
+        (positions, errors), own = self._by_state[state], self._fitted.record
+        for horizon in np.unique(measured):
+            size, ahead = _window(horizon), horizons[measured == horizon]
+            # An error is known only once its horizon has passed.
+            ends = np.searchsorted(positions, self._first + origins - horizon, "right")
+            start = max(ends[0] - size, 0)
+            known = errors[start : ends[-1], np.searchsorted(self._measured, horizon)]
+            padded = np.r_[np.full(size, np.nan), known]
+            recent = np.lib.stride_tricks.sliding_window_view(padded, size)[ends - start]
+            counts = np.maximum(np.minimum(ends, size), 1)[:, None]
+            unseen = ends - np.searchsorted(positions, own.first + len(own.values) - horizon)
+            factor = self._widening(horizon, ahead, state, counts, unseen[:, None] / counts)
+            for side, spread in zip((f, g), quantiles(recent, levels), strict=True):
+                widened = spread[:, None] * factor[..., None]
+                side[:, measured == horizon] = np.where(spread[:, None] > 0, widened, 0)
+        return f, g
+
+    def _widening(
+        self, measured: int, ahead: Integers, state: int, counts: Integers, unseen: Floats
+    ) -> Floats:
+        """From past errors at one horizon to future ones at others: (origin, horizon).
+
+        Errors on the fitted rows are too small, by as much as the parameters' own error makes
+        later ones larger. `unseen` is the share of the errors that come from later rows.
+        """
+        variance, overlap = self._variance[:, state], self._overlap[:, state]
+        fitting = PER_WEIGHT * (1 + self._weights[state]) + PER_FITTED_OVERLAP * (overlap - 1)
+        missed = fitting[ahead - 1] - np.clip(unseen, 0, 1) * fitting[measured - 1]
+        sampling = PER_MEASURED_OVERLAP * (overlap[measured - 1] - 1) / counts
+        growth = variance[ahead - 1] / variance[measured - 1]
+        squared = growth * (1 + np.maximum(missed, 0) / self._rows[state] + sampling)
+        return np.where(np.isnan(squared), np.inf, np.sqrt(squared) + ROUNDING)
+
+
+def quantiles(errors: Floats, levels: Floats) -> tuple[Floats, Floats]:
     """(f, g), shaped (…, level), from errors along the last axis, with NaN for none.
 
     Each side takes the 1 - r quantile of its own errors. So together they cover 1 - r, skewed
@@ -32,7 +133,78 @@ def spreads(errors: Floats, levels: Floats) -> tuple[Floats, Floats]:
     return np.where(f == np.inf, g, f), np.where(g == np.inf, f, g)
 
 
-def windows(errors: Floats) -> Floats:
-    """Row i holds the latest errors among the first i known ones, padded with NaN. It is a view."""
-    padded = np.r_[np.full(RECENT_ERRORS, np.nan), errors[np.isfinite(errors)]]
-    return np.lib.stride_tricks.sliding_window_view(padded, RECENT_ERRORS)
+def observed(values: Floats, origins: Integers, horizons: Integers) -> Floats:
+    """What came after each origin, shaped (origin, horizon, state); NaN where it is not scored."""
+    rows = np.minimum(origins[:, None] + horizons, len(values))
+    following = np.concatenate([values, np.full_like(values[:1], np.nan)])[rows]
+    return np.where(np.isnan(values[origins, None]), np.nan, following)
+
+
+def _window(horizon: int) -> int:
+    return max(RECENT_ERRORS, ROWS_PER_HORIZON * int(horizon))
+
+
+def _last_measured(seen: Flags) -> int:
+    most = min(max(int(seen.sum()) // ROWS_PER_HORIZON, 1), MOST_MEASURED_HORIZONS)
+    # Under regular gaps, some horizons never join two observed rows.
+    for horizon in range(2, most + 1) if not seen.all() else ():
+        if (seen[horizon:] & seen[:-horizon]).sum() < 0.2 * seen.sum():
+            return horizon - 1
+    return most
+
+
+def _errors(
+    fitted: Fitted, record: Record, first_origin: int, horizons: Integers
+) -> tuple[Integers, Flags, Floats, Floats]:
+    """The origins' positions, the states that count there, the errors, and the forecasts."""
+    values = fitted.settings.working_values("history", record)
+    seen, longest = ~np.isnan(values), int(horizons.max())
+    total = np.cumsum(seen, axis=0)
+    is_needed = seen & (total >= total[first_origin] - _window(longest) - longest)
+    # Each column's first forecasts have too little past to be typical.
+    is_needed &= total >= np.minimum(fitted.model.lags, total[first_origin] // 2)
+    origins = np.flatnonzero(is_needed[:-1].any(axis=1))
+    forecasts = fitted.model.forecasts(values, record.first, origins, horizons)
+    errors = observed(values, origins, horizons) - forecasts
+    return record.first + origins, is_needed[origins], errors, forecasts
+
+
+def _one_step_errors(fitted: Fitted) -> tuple[Floats, Floats]:
+    """By state: their mean size, and the power of the level that they grow with.
+
+    The power is 0 unless a positive series clearly errs more where it is larger, as rivers do.
+    """
+    values = fitted.settings.working_values("series", fitted.record)
+    first = max(len(values) - SAMPLED_ORIGINS, len(values) // 10)
+    _, is_own, errors, centers = _errors(fitted, fitted.record, first, np.ones(1, np.int64))
+    least, (shocks, power) = np.nanmin(values, axis=0), np.zeros((2, values.shape[1]))
+    for i, (sizes, levels) in enumerate(zip(abs(errors[:, 0].T), centers[:, 0].T, strict=True)):
+        known = is_own[:, i] & np.isfinite(sizes) & (sizes > 0)
+        if known.sum() < 3:
+            continue
+        shocks[i] = sizes[known].mean()
+        if least[i] > 0 and not fitted.settings.log:
+            x, y = np.log(np.maximum(levels[known], least[i])), np.log(sizes[known])
+            x = np.clip(x, *np.quantile(x, [SPIKY, 1 - SPIKY]))
+            x, y = x - x.mean(), y - y.mean()
+            slope = x @ y / (x @ x + ROUNDING)
+            is_clear = slope * np.sqrt(x @ x) > CLEAR_SLOPE * (y - slope * x).std()
+            # Errors that grow faster than the level do so for some other reason.
+            power[i] = min(slope, 1) * is_clear
+    return shocks, power
+
+
+def _error_growth(fitted: Fitted, shocks: Floats, steps: int) -> tuple[Floats, Floats]:
+    """By horizon and state, if shocks are independent: the errors' variance, and their overlap.
+
+    The overlap is how many errors in a row count as one. It is the horizon itself for a random
+    walk, and near 1 for a series that soon forgets.
+    """
+    with np.errstate(all="ignore"):
+        # A tenth keeps a nonlinear activation near its line.
+        responses = fitted.model.responses(
+            0.1 * shocks / fitted.model.scaling.scale + ROUNDING, steps
+        )
+        variance = np.cumsum(responses**2, axis=1).sum(axis=0)
+        lasting = (np.cumsum(responses, axis=1) ** 2).sum(axis=0)
+        return variance, np.maximum(lasting / variance, 1)

@@ -1,138 +1,184 @@
-"""Where a table keeps its times, and what they are. Nothing ambiguous is guessed."""
+"""Labels as dates, elapsed times or numbers. Nothing ambiguous is guessed."""
 
+import datetime
+import re
 import warnings
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from ..checks import brief
+from .tables import as_text
 
-TIME_NAMES = ("date", "datetime", "time", "year")
-MONTHS_IN = {"month": 1, "quarter": 3}
-CONVERT = "Convert it with pd.to_datetime(…, format=…)."
-
-
-def with_time_index(name: str, frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame indexed by dates or numbers, in order, without the columns that held them."""
-    index, source, used = _time_labels(frame)
-    if index.nlevels == 1 and index.hasnans:  # Spreadsheets export their blank rows.
-        is_blank = index.isna() & frame.isna().all(axis=1).to_numpy()
-        frame, index = frame[~is_blank], index[~is_blank]
-    times = _as_times(name, source, index)
-    if times.hasnans:
-        row = int(times.isna().argmax())
-        raise ValueError(
-            f"{name} has {brief(index[row])} in {source}, row {row}, which is not a date"
-        )
-    if times.has_duplicates:
-        rows = np.flatnonzero(times == times[times.duplicated()][0])
-        raise ValueError(
-            f"{name} has the duplicate date {index[rows[0]]} in {source}, rows {rows[0]} and "
-            f"{rows[1]}. Give each row a date of its own, or keep one row for each."
-        )
-    return (
-        frame.iloc[:, [i for i in range(frame.shape[1]) if i not in used]]
-        .set_axis(times)
-        .sort_index()
-    )
+CLOCK_PARTS = {"hour": "h", "minute": "min", "second": "s"}
+PARTS = ("year", "quarter", "month", "week", "day", "doy", "dayofyear", *CLOCK_PARTS)
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+ISO_WEEK = r"\d{4}-?W\d\d"
+CONVERT = "Convert it with pd.to_datetime(…, format=…), or say where the times are with time=."
 
 
-def _time_labels(frame: pd.DataFrame) -> tuple[Any, str, list[int]]:
-    """The labels, their place in words, and the columns that they came from."""
-    if frame.index.dtype.kind in "iu" and frame.shape[1] > 1:
-        named = {str(column).lower(): i for i, column in enumerate(frame.columns)}
-        dated = [i for i in range(frame.shape[1]) if _looks_like_dates(frame.iloc[:, i])]
-        for part in MONTHS_IN if not dated and "year" in named else ():
-            used = [named["year"], named.get(part, -1)]
-            year, count = (frame.iloc[:, i] for i in used)
-            if part in named and {year.dtype.kind, count.dtype.kind} <= set("iuf"):
-                parts = {"year": year, "month": (count - 1) * MONTHS_IN[part] + 1, "day": 1}
-                if part == "month" and "day" in named:
-                    parts["day"], used = frame.iloc[:, named["day"]], [*used, named["day"]]
-                return (
-                    pd.Index(pd.to_datetime(parts, errors="coerce")),
-                    f"columns year and {part}",
-                    used,
-                )
-        if frame.index.name is None:
-            dated += [named[word] for word in TIME_NAMES if word in named]
-        if dated:
-            return (
-                pd.Index(frame.iloc[:, dated[0]]),
-                f"column {frame.columns[dated[0]]!r}",
-                dated[:1],
-            )
-    return frame.index, "the index", []
+def as_times(name: str, source: str, column: pd.Series) -> list[pd.Index]:
+    """One reading of the labels, or two if day and month could be swapped."""
+    if column.dtype.kind in "bc":
+        raise TypeError(f"{name} needs dates or numbers in {source}; got {column.dtype}")
+    if isinstance(column.dtype, pd.PeriodDtype):
+        readings = [pd.PeriodIndex(column).to_timestamp()]
+    elif column.dtype.kind in "Mm":
+        # An Arrow column gives up its time zone only with its values.
+        plain = column if not isinstance(column.dtype, pd.ArrowDtype) else column.astype(object)
+        readings = [(pd.DatetimeIndex if column.dtype.kind == "M" else pd.TimedeltaIndex)(plain)]
+    else:
+        cells = column if column.dtype.kind in "iuf" else as_text(column).astype(object)
+        numbers = pd.to_numeric(cells, errors="coerce")
+        if 2 * numbers.isna().sum() > len(numbers):
+            readings = _parse_text(name, source, as_text(column))
+        else:
+            readings = [_decode(name, source, numbers)]
+    if readings[0].hasnans:
+        row = int(readings[0].isna().argmax())
+        advice = "Correct it, or drop the row if it holds no data."
+        _refuse(name, source, column, row, f"is not a date or a time. {advice}")
+    return readings
 
 
-def _looks_like_dates(column: pd.Series) -> bool:
-    if column.dtype.kind in "biufc":
-        return False
-    first = column.dropna().iloc[:1].astype(str)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        is_date = pd.to_datetime(first, errors="coerce").notna().any()
-    return bool(is_date and pd.to_numeric(first, errors="coerce").isna().all())
+def _refuse(name: str, source: str, column: pd.Series, row: int, reason: str) -> NoReturn:
+    place = f"{source}, row {column.index[row]}"
+    raise ValueError(f"{name} has {brief(column.iloc[row])} in {place}, which {reason}")
 
 
-def _as_times(name: str, source: str, index: Any) -> Any:
-    if isinstance(index, pd.MultiIndex) or index.dtype.kind in "bcm":
-        raise TypeError(
-            f"{name} needs dates or numbers in {source}; got {type(index).__name__} of "
-            f"{index.dtype}"
-        )
-    if isinstance(index, pd.PeriodIndex):
-        return index.to_timestamp()
-    if isinstance(index, pd.DatetimeIndex):
-        return index
-    numbers = pd.Index(
-        pd.to_numeric(index.astype(object) if index.dtype.kind == "O" else index, errors="coerce")
-    )
-    if len(index) and numbers.isna().all():
-        return _parse_text(name, source, index.astype(str).str.strip())
+def _decode(name: str, source: str, numbers: pd.Series) -> pd.Index:
+    """Numbers, unless they spell dates. Read as numbers, those would invent gaps."""
     values = numbers.to_numpy(float, na_value=np.nan)
     values = np.where(np.isfinite(values), values, np.nan)
-    if not (values % 1 == 0).all():
+    if not len(values) or not ((values % 1 == 0) & (abs(values) < 2**63)).all():
         return pd.Index(values)
-    return _decode(name, source, pd.Index(numbers.to_numpy(np.int64)))
-
-
-def _decode(name: str, source: str, codes: Any) -> Any:
-    """Integers, unless they spell dates. Read as numbers, those would invent gaps."""
-    if len(codes) and codes.min() >= 10_000_101 and codes.max() <= 29_991_231:
-        dates = pd.to_datetime(codes.astype(str), format="%Y%m%d", errors="coerce")
-        if not dates.hasnans:
-            return dates
-    is_year_first = len(codes) and codes.min() >= 100_001 and codes.max() <= 299_953
+    codes = pd.Index(numbers.to_numpy(np.int64))
+    for digits in (8, 10, 12, 14):
+        if codes.min() >= 10 ** (digits - 1) and codes.max() < 3 * 10 ** (digits - 1):
+            dates = pd.to_datetime(
+                codes.astype(str), format="%Y%m%d%H%M%S"[: digits - 2], errors="coerce"
+            )
+            # Epoch seconds have ten digits too, and would spell years before 1900.
+            if not dates.hasnans and (digits == 8 or dates.min().year >= 1900):
+                return dates
+    is_year_first = codes.min() >= 100_001 and codes.max() <= 299_953
     if is_year_first and (codes % 100).isin(range(1, 54)).all() and 1 in np.diff(np.unique(codes)):
-        raise ValueError(
-            f"{name} has {codes[0]} in {source}, row 0, which looks like a year and its month or "
-            f"week. {CONVERT}"
-        )
+        _refuse(name, source, numbers, 0, f"looks like a year and its month or week. {CONVERT}")
     return codes
 
 
-def _parse_text(name: str, source: str, text: Any) -> Any:
-    def parse(**options: Any) -> Any:
+def _parse_text(name: str, source: str, text: pd.Series) -> list[pd.Index]:
+    def parse(cells: pd.Series, style: str | None = None, dayfirst: bool = False) -> pd.Index:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return pd.DatetimeIndex(pd.to_datetime(text, errors="coerce", utc=True, **options))
+            dates = pd.to_datetime(
+                cells, errors="coerce", utc=True, format=style, dayfirst=dayfirst
+            )
+        return pd.DatetimeIndex(dates)
 
-    def refuse(row: Any, reason: str) -> None:
-        raise ValueError(
-            f"{name} has {text[row]!r} in {source}, row {row}, which {reason}. {CONVERT}"
-        )
-
+    if text.str.fullmatch(r"(\d+ days? )?\d+:\d\d(:\d\d(\.\d+)?)?").all():
+        clock = pd.TimedeltaIndex(_clock(text))
+        is_ordered = clock.is_monotonic_increasing or clock.is_monotonic_decreasing
+        if not is_ordered and clock.max().days < 1:
+            reason = "has no date, and the rows may pass midnight. Add one, or pass time=False."
+            _refuse(name, source, text, int(clock.argmin()), reason)
+        return [clock]
     if not text.str.contains(r"\d{4}").any():
-        refuse(0, "is not a date with a four-digit year")
-    dates = parse(format="ISO8601")
-    if dates.isna().all():
-        dates, day_first = parse(), parse(dayfirst=True)
-        if not (dates.hasnans or day_first.hasnans or dates.equals(day_first)):
-            refuse((dates != day_first).argmax(), "reads as two dates")
-        dates = min(dates, day_first, key=lambda x: x.isna().sum())
-    # Offsets such as +02:00 give instants. If the clock time never changes, the dates are meant.
-    clock = text.str.extract(r"^(.*:\d\d)\s*[+-]\d\d:?\d\d$", expand=False)
-    if clock.notna().all():
-        wall = pd.DatetimeIndex(pd.to_datetime(clock, errors="coerce"))
-        return wall if (wall - wall.normalize()).nunique() == 1 else dates
-    return dates.tz_localize(None)
+        _refuse(name, source, text, 0, f"is not a date with a four-digit year. {CONVERT}")
+    if text.str.fullmatch(ISO_WEEK).all():
+        return [parse(text.str.replace("-", "") + "1", "%GW%V%u").tz_localize(None)]
+    if text.str.fullmatch(r"\d{4}[- ]?Q[1-4]").all():
+        return [pd.PeriodIndex(text.str.replace(" ", ""), freq="Q").to_timestamp()]
+
+    readings = [parse(text, "ISO8601")]
+    if readings[0].isna().all():
+        # Pandas takes the format from the first cell, where "May" is both short and long.
+        short = text.str.replace(rf"(?i)({'|'.join(MONTHS)})[a-z]*\.?", r"\1", regex=True)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            styles = [guess_datetime_format(short.iloc[0], dayfirst=x) for x in (False, True)]
+        readings = [
+            parse(short, (x or "mixed").replace("%B", "%b"), bool(i)) for i, x in enumerate(styles)
+        ]
+        if readings[0].equals(readings[1]) or any(x.hasnans for x in readings):
+            readings = [min(readings, key=lambda x: int(x.isna().sum()))]
+    zoned = text.str.extract(r"^(.*:\d\d(?:\.\d+)?)\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$")
+    if zoned[0].isna().any():
+        if zoned[0].notna().any() and not readings[0].hasnans:
+            row = int(zoned[0].isna().argmax())
+            _refuse(name, source, text, row, "has no time zone, though others have. Give it one.")
+        return [x.tz_localize(None) for x in readings]
+    # Offsets such as +02:00 give instants. If rows keep to the local clock, its times are meant.
+    wall = parse(zoned[0]).tz_localize(None)
+    on_wall, in_utc = ((x - x.normalize()).nunique() for x in (wall, readings[0]))
+    is_utc = wall.equals(readings[0].tz_localize(None))
+    is_local = on_wall == 1 or (on_wall < in_utc and wall.is_unique)
+    return [wall] if is_local and not is_utc and len(readings) == 1 else readings
+
+
+def combined(name: str, source: str, columns: dict[str, pd.Series]) -> list[pd.Index]:
+    """Times from a date or its parts, and then a time of day or its parts."""
+    rest = dict(columns)
+    if "year" in rest:
+        readings = [_from_parts(rest)]
+    else:
+        readings = as_times(name, source, rest.pop(next(iter(rest))))
+    unknown = [x for key, x in rest.items() if key not in CLOCK_PARTS and x.dtype.kind in "iuf"]
+    if unknown or not isinstance(readings[0], pd.DatetimeIndex):
+        raise ValueError(
+            f"{name} has its times in {source}. Several time columns must be a date and then a "
+            f"time of day, or be named from {', '.join(PARTS)}. Rename them, or give time= one."
+        )
+    for key, column in rest.items():
+        if key in CLOCK_PARTS and not as_text(column).str.contains(":").any():
+            numbers = pd.to_numeric(column, errors="coerce").astype(float)
+            clock = pd.to_timedelta(numbers, CLOCK_PARTS[key])
+        else:
+            clock = _clock(as_text(column))
+        readings = [x + pd.TimedeltaIndex(clock) for x in readings]
+    if readings[0].hasnans:
+        rows = pd.DataFrame(columns).astype(str).apply(tuple, axis=1)
+        _refuse(name, source, rows, int(readings[0].isna().argmax()), "is not a date. Correct it.")
+    return readings
+
+
+def _clock(text: pd.Series) -> pd.Series:
+    """Times of day, such as 9:30, 24:00:00 or 9:30 PM, as durations."""
+    text = text.str.lower().str.replace(r"^(\d+:\d\d)(?![:\d])", r"\1:00", regex=True)
+    clock = pd.to_timedelta(text.str.replace(r" ?[ap]m$", "", regex=True), errors="coerce")
+    noon, is_after = pd.Timedelta(hours=12), text.str.endswith("pm").astype(int)
+    return clock.mask(text.str.endswith("m"), clock % noon + noon * is_after)
+
+
+def _from_parts(columns: dict[str, pd.Series]) -> pd.Index:
+    """Takes the parts of the date out of `columns`."""
+
+    def take(key: str) -> pd.Series:
+        text = (
+            as_text(columns.pop(key))
+            .str.lower()
+            .str.removeprefix(key[0] * (key in ("quarter", "week")))
+        )
+        by_name = text.str[:3].map({month: i + 1 for i, month in enumerate(MONTHS)})
+        return pd.to_numeric(text, errors="coerce").astype(float).fillna(by_name.astype(float))
+
+    year = take("year")
+    if "week" in columns:
+        text = year.map("{:.0f}".format) + take("week").map("-{:.0f}-1".format)
+        return pd.DatetimeIndex(pd.to_datetime(text, format="%G-%V-%u", errors="coerce"))
+    month = 3 * take("quarter") - 2 if "quarter" in columns else None
+    month = take("month") if "month" in columns else month
+    count = next((take(key) for key in ("doy", "dayofyear", "day") if key in columns), 1)
+    parts = {"year": year, "month": 1, "day": 1}
+    parts |= {} if month is None else {"month": month, "day": count}
+    dates = pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
+    return dates if month is not None else dates + pd.to_timedelta(np.asarray(count - 1), "D")
+
+
+def zone_name(zone: datetime.tzinfo | str) -> str:
+    """A name that pandas reads back on any machine. Dateutil's zones print as file paths."""
+    if match := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", str(zone)):
+        return match[1]
+    offset = None if isinstance(zone, str) else zone.utcoffset(None)
+    name = str(zone if offset is None else datetime.timezone(offset))
+    return {"tzutc()": "UTC"}.get(name, name)

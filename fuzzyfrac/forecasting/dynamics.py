@@ -1,10 +1,7 @@
-"""A fitted model at work: filling gaps, and forecasting from many origins at once."""
-
-from __future__ import annotations
+"""One set of equations at work: filling gaps, and forecasting from many origins at once."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +9,8 @@ import pandas as pd
 from ..analysis.nabla import difference
 from ..checks import Floats, Integers
 from ..models.activation import Activation
-from .equations import Equation, fit_equation
-from .scaling import Scaling
+from .equations import Equation
+from .stability import stacked_weights
 
 FILL_REACH = 512  # How far back one filled value is allowed to correct the next.
 BLOCK_VALUES = 2**20
@@ -21,36 +18,10 @@ BLOCK_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """Methods take values after any log, and `first`, the position of their first row."""
+    """One equation for each state. Methods take standardised values, with NaN where missing."""
 
-    scaling: Scaling
     equations: tuple[Equation, ...]
     activation: Activation
-
-    @classmethod
-    def fit(
-        cls,
-        values: Floats,
-        first: int,
-        lags: int | None,
-        activation: Activation,
-        season: float | None,
-        *,
-        plain: bool = False,
-    ) -> Dynamics:
-        scaling = Scaling.fit(values, first, season)
-        x = scaling.standardise(values, first)
-        is_observed = ~np.isnan(x)
-
-        def fit_on(filled: Floats) -> Dynamics:
-            equations = (
-                fit_equation(filled, i, is_observed, lags, activation, plain=plain)
-                for i in range(x.shape[1])
-            )
-            return cls(scaling, tuple(equations), activation)
-
-        dynamics = fit_on(carried_forward(x))
-        return dynamics if is_observed.all() else fit_on(dynamics._filled(x))
 
     @cached_property
     def order(self) -> Floats:
@@ -63,24 +34,16 @@ class Dynamics:
     @cached_property
     def _weights(self) -> Floats:
         """(lag · state, equation), oldest lag first, to multiply a window of the series."""
-        states, lags = (
-            len(self.equations),
-            max(len(equation.weights) for equation in self.equations),
-        )
-        weights = np.zeros((lags, states, states))
-        for i, equation in enumerate(self.equations):
-            weights[: len(equation.weights), :, i] = equation.weights
-        return weights[::-1].reshape(lags * states, states)
+        return stacked_weights(list(self.equations))[::-1].reshape(-1, len(self.equations))
 
     @property
     def lags(self) -> int:
         return len(self._weights) // len(self.equations)
 
-    def _drive(self, window: Floats) -> Any:
+    def _drive(self, window: Floats) -> Floats:
         """q(Σ W_l x(t-l) + p), from the last `lags` rows: (…, lag, state)."""
-        return self.activation(
-            window.reshape(*window.shape[:-2], len(self._weights)) @ self._weights + self._bias
-        )
+        flat = window.reshape(*window.shape[:-2], len(self._weights))
+        return np.asarray(self.activation(flat @ self._weights + self._bias))
 
     def _memory(self, x: Floats) -> Floats:
         """Σ_k c_k x(t-k), for every t."""
@@ -92,7 +55,7 @@ class Dynamics:
         impulse[0] = 1
         return self._memory(impulse)[:0:-1]
 
-    def _filled(self, x: Floats) -> Floats:
+    def filled(self, x: Floats) -> Floats:
         """Each missing value as its forecast from the past, which leaks nothing into a fit."""
         guess = carried_forward(x)
         is_missing = np.isnan(x) & (np.cumsum(~np.isnan(x), axis=0) > 0)
@@ -130,42 +93,40 @@ class Dynamics:
             filled[gaps, i] += share * (filled[end, i] - filled[end - 1, i])
         return filled
 
-    def forecasts(
-        self, values: Floats, first: int, origins: Integers, horizons: Integers
-    ) -> Floats:
-        """Shaped (origin, horizon, state). Each uses the rows up to its origin alone."""
-        x = self.scaling.standardise(values, first)
-        filled, result = self._filled(x), np.empty((len(origins), len(horizons), x.shape[1]))
+    def forecasts(self, x: Floats, origins: Integers, horizons: Integers, jumps: Floats) -> Floats:
+        """Shaped (origin, horizon, state), with `jumps` added to each origin's own row."""
+        filled, result = self.filled(x), np.empty((len(origins), len(horizons), x.shape[1]))
         # From inside a gap, its end is still unknown.
         in_gap = np.isnan(x[origins]).any(axis=1)
         for series, own in ((filled, in_gap), (self._bridged(x, filled), ~in_gap)):
             if own.any():
-                result[own] = self._continued(series, origins[own], horizons)
-        with np.errstate(all="ignore"):
-            return (
-                self.scaling.baseline(first + origins[:, None] + horizons)
-                + self.scaling.scale * result
-            )
+                result[own] = self._continued(series, origins[own], horizons, jumps[own])
+        return result
 
-    def _continued(self, x: Floats, origins: Integers, horizons: Integers) -> Floats:
+    def _continued(self, x: Floats, origins: Integers, horizons: Integers, jumps: Floats) -> Floats:
         steps, lags = int(horizons.max()), self.lags
         x = np.concatenate([x, np.zeros((steps, x.shape[1]))])
         memory, c = self._memory(x), self._memory_weights(steps).T.copy()[:, None]
+        # A whole order remembers one step at most.
+        reach = steps if (self.order % 1).any() else 1
         padded = np.concatenate([np.repeat(x[:1], lags, axis=0), x])
         result = np.empty((len(origins), len(horizons), x.shape[1]))
         size = max(1, BLOCK_VALUES // ((lags + steps) * x.shape[1]))
         for start in range(0, len(origins), size):
-            block = origins[start : start + size]
-            paths = padded[block[:, None] + np.arange(1, lags + steps + 1)]
+            part = slice(start, start + size)
+            block = origins[part]
+            paths = padded[block[:, None] + np.arange(lags + steps + 1)]
+            paths[:, lags] += jumps[part]
             # The memory ran over what came after each origin. These terms swap that for forecasts.
-            swaps = np.empty((x.shape[1], steps, len(block)))
-            with np.errstate(all="ignore"):
-                for h in range(steps):
-                    swapped = memory[block + 1 + h] + (c[..., steps - h :] @ swaps[:, :h])[:, 0].T
-                    value = swapped + self._drive(paths[:, h : h + lags])
-                    swaps[:, h] = (value - paths[:, lags + h]).T
-                    paths[:, lags + h] = value
-            result[start : start + size] = paths[:, lags - 1 + horizons]
+            swaps = np.empty((x.shape[1], steps + 1, len(block)))
+            swaps[:, 0] = jumps[part].T
+            for h in range(1, steps + 1):
+                back = min(h, reach)
+                swapped = memory[block + h] + (c[..., -back:] @ swaps[:, h - back : h])[:, 0].T
+                value = swapped + self._drive(paths[:, h : h + lags])
+                swaps[:, h] = (value - paths[:, lags + h]).T
+                paths[:, lags + h] = value
+            result[part] = paths[:, lags + horizons]
         return result
 
 

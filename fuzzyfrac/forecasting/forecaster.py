@@ -1,24 +1,26 @@
 """The forecaster that users hold."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import xarray as xr
 
-from ..checks import Floats, flag, one_of, real_number, require_memory, whole_number
-from ..models.activation import as_activation
+from ..checks import Floats, require_memory, whole_number
 from ..simulation.options import read_levels
+from .candidates import NAMES
 from .fitted import Fitted, Settings
 from .prediction import MAX_STEPS, prediction
-from .record import read_record
+from .record import read_history, read_series
 
-MAX_LAGS = 1000
+Time = str | int | Sequence[str | int] | Literal[False] | None
 
 
 class Forecaster:
     """x(t) = Σ_k c_k(α) x(t-k) + q(Σ_l W_l x(t-l) + p), with the memory run over the observed past.
 
     Args:
-        lags: How many lags l each equation has, or "auto" to choose by AIC.
+        lags: How many lags l each equation has. "auto" averages the forecasts of four equations,
+            each with lags of its own choosing.
         activation: q, as for a `Network`.
         season: The period of a seasonal pattern, in steps, such as 12 or 365.25.
         log: Whether to model the logarithm. Results are in the series' own units either way.
@@ -32,28 +34,26 @@ class Forecaster:
     def __init__(
         self,
         lags: int | str = "auto",
-        activation: Any = "identity",
+        activation: object = "identity",
         season: float | None = None,
         log: bool = False,
     ) -> None:
-        if isinstance(lags, str):
-            one_of("lags, unless a whole number,", lags, ["auto"])
-        if season is not None and real_number("season", season) < 2:
-            raise ValueError(f"season must be a period of at least 2 steps, or None; got {season}")
-        self._settings = Settings(
-            None if isinstance(lags, str) else whole_number("lags", lags, 0, MAX_LAGS),
-            as_activation(activation),
-            None if season is None else float(season),
-            flag("log", log),
-        )
+        self._settings = Settings.read(lags, activation, season, log)
         self._fit: Fitted | None = None
 
-    def fit(self, series: Any) -> Self:
-        """Learn from a Series, DataFrame, DataArray or array, and return this forecaster.
+    def fit(self, series: object, *, time: Time = None, freq: object = None) -> Self:
+        """Learn from a Series, DataFrame, DataArray, Dataset or array, and return this forecaster.
 
         Time runs along the first axis. Missing values and absent dates keep their place in it.
+
+        Args:
+            series: The record.
+            time: The column of times, or several, as in ["Date", "Time"]. False takes the rows as
+                they come. By default the times are looked for.
+            freq: A pandas frequency, or a number if the times are numbers. Each row moves to its
+                nearest step. By default the step is found from the times.
         """
-        self._fit = Fitted.of("series", read_record("series", series), self._settings)
+        self._fit = Fitted.of("series", read_series(series, time, freq), self._settings)
         return self
 
     @property
@@ -69,14 +69,14 @@ class Forecaster:
 
     @property
     def order(self) -> Floats:
-        """Each state's fitted order. With lags it is weakly identified: see `summary`."""
-        return self._fitted.dynamics.order.copy()
+        """The order of each state's fractional equation. With lags it is weakly identified."""
+        return self._fitted.model.members[0].order.copy()
 
     def summary(self) -> str:
-        """Each equation's order and lags, and whether a plain VAR fits as well by AIC."""
-        fitted, width = self._fitted, max(len(name) for name in ["state", *self.states])
+        """Each fractional equation's order and lags, what it gains, and the average's shares."""
+        model, width = self._fitted.model, max(len(name) for name in ["state", *self.states])
         lines = [f"{self!r}", f"{'state':{width}}  order  lags  by AIC"]
-        for state, equation in zip(self.states, fitted.dynamics.equations, strict=True):
+        for state, equation in zip(self.states, model.members[0].equations, strict=True):
             verdict = (
                 f"the fractional memory gains {equation.gain:.1f}"
                 if equation.gain > 0
@@ -85,19 +85,24 @@ class Forecaster:
             lines.append(
                 f"{state:{width}}  {equation.order:5.3f}  {len(equation.weights):4}  {verdict}"
             )
-        if fitted.dynamics.lags:
+        if model.members[0].lags:
             lines.append("With lags, the order is weakly identified; lags=0 estimates it alone.")
+        if len(model.members) > 1:
+            lines.append("The forecast is an average, with these shares:")
+            for state, shares in zip(self.states, model.shares.T, strict=True):
+                each = (f"{name} {share:.0%}" for name, share in zip(NAMES, shares, strict=True))
+                lines.append(f"{state:{width}}  {', '.join(each)}")
         return _Text("\n".join(lines))
 
-    def predict(self, steps: int, *, history: Any = None, levels: Any = 101) -> xr.Dataset:
+    def predict(self, steps: int, *, history: object = None, levels: object = 101) -> xr.Dataset:
         """The next `steps` values, laid out as by `simulate`, with the future dates in `t`.
 
         The r-cut holds the future value with probability 1 - r, judged by recent errors.
 
         Args:
             steps: How far to forecast. The first `t` is one step ahead.
-            history: A longer record to forecast from, without refitting. Its newer errors
-                refresh the bands.
+            history: A longer record to forecast from, without refitting. It is read as the
+                fitted series was, and its newer errors refresh the bands.
             levels: As for `simulate`.
         """
         fitted, steps, r = (
@@ -108,14 +113,11 @@ class Forecaster:
         require_memory(
             64.0 * steps * len(r) * len(self.states), "the forecast", "Use fewer levels."
         )
-        record = (
-            fitted.record if history is None else read_record("history", history, fitted.record)
-        )
+        record = fitted.record if history is None else read_history(history, fitted.record)
         rows = len(record.values)
-        if rows <= fitted.dynamics.lags:
+        if rows <= fitted.model.lags:
             raise ValueError(
-                f"history is too short: it has {rows} rows, and the model "
-                f"{fitted.dynamics.lags} lags"
+                f"history is too short: it has {rows} rows, and the model {fitted.model.lags} lags"
             )
         return prediction(fitted, record, steps, r).assign_attrs(model=repr(self))
 
@@ -132,6 +134,18 @@ class Forecaster:
             if self._fit is None
             else f"{text}, fitted on {len(self._fit.record.values):,} rows"
         )
+
+
+def fit_of(forecaster: Forecaster) -> Fitted:
+    """All that a saved file needs."""
+    return forecaster._fitted
+
+
+def with_fit(fitted: Fitted) -> Forecaster:
+    """The inverse of `fit_of`."""
+    forecaster = Forecaster()
+    forecaster._settings, forecaster._fit = fitted.settings, fitted
+    return forecaster
 
 
 class _Text(str):

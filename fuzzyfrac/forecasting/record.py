@@ -1,17 +1,18 @@
-"""A user's series, as pandas really loads it, turned into numbers on a regular grid."""
+"""A user's series as numbers on a regular grid of times."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import Floats, brief, require_memory
-from .dates import TIME_NAMES, with_time_index
-from .timeline import Timeline, find_timeline, require_dense
+from ..checks import Floats, Integers, brief, require_memory
+from .grids import find_timeline, given_timeline, require_dense
+from .tables import BYTES_PER_CELL, Flags, as_frame, cell_error, column_names, numbers_of
+from .time_columns import TimeColumns, Timed, labels_in, read_time_argument, split_off_time
+from .timeline import Labels, Timeline
 
 MAX_COLUMNS = 100
 
@@ -21,98 +22,170 @@ class Record:
     values: Floats  # (time, state), NaN where missing.
     states: tuple[str, ...]
     timeline: Timeline
-    first: int = 0  # The position of the first row on the timeline.
+    first: int  # The position of the first row on the timeline.
+    time: TimeColumns
 
-    def labels(self, rows: Any) -> Any:
-        return self.timeline.labels(self.first + np.asarray(rows))
+    def labels(self, rows: Integers) -> Labels:
+        return self.timeline.labels(self.first + rows)
 
     def head(self, rows: int) -> Record:
         return replace(self, values=self.values[:rows])
 
-    def refuse(self, name: str, is_bad: Any, reason: str) -> None:
+    def refuse(self, name: str, is_bad: Flags, reason: str) -> None:
         if is_bad.any():
             row, column = np.argwhere(is_bad)[0]
-            label = pd.Index(self.labels([row]))[0]
-            raise _cell_error(name, self.states[column], label, self.values[row, column], reason)
+            label = pd.Index(self.labels(np.array([row])))[0]
+            raise cell_error(name, self.states[column], label, self.values[row, column], reason)
 
 
-def _cell_error(name: str, column: Any, row: Any, value: Any, reason: str) -> ValueError:
-    row = str(row).removesuffix(" 00:00:00")
-    return ValueError(f"{name} has {brief(value)} in column {column!r}, row {row}: {reason}")
+def read_series(series: object, time: object, freq: object) -> Record:
+    columns = read_time_argument(time)
+    timed = split_off_time("series", _frame("series", series), columns)
+    return _read("series", timed, columns, freq=freq)
 
 
-def read_record(name: str, series: Any, like: Record | None = None) -> Record:
-    """With `like`, the record takes that one's states and grid."""
-    frame = with_time_index(name, _as_frame(name, series))
-    if like is not None:
-        frame = _matching_columns(name, frame, like.states)
+def read_history(history: object, like: Record) -> Record:
+    """It takes the fitted record's states and grid, and has its times in the same columns."""
+    frame = _frame("history", history)
+    is_array = not isinstance(history, pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset)
+    time = like.time if set(like.time or ()) <= set(labels_in(frame)) else None
+    if is_array and frame.shape[1] == len(like.states):
+        time = ()
+    timed = split_off_time("history", frame, time)
+    timed = replace(timed, frame=_matching_columns(timed.frame, like.states))
+    index, timeline = timed.readings[0], like.timeline
+    # Row numbers are times only if the fitted record was labelled by row numbers too.
+    start = timeline.origin + like.first
+    is_numbered = timeline.kind == "number" and timeline.step == 1 and 0 <= start < len(index)
+    is_counted = timed.source == "the index" and index.equals(pd.RangeIndex(len(index)))
+    if is_counted and (is_array or not is_numbered):
+        counted = _read("history", timed, (), Timeline("number"))
+        return replace(like, values=counted.values)
+    kind = {"number": "iuf", "elapsed": "m"}.get(timeline.kind, "M")
+    if index.dtype.kind not in kind or (timeline.zone == "UTC" and index.tz is None):
+        zone = " and has a time zone" * (timeline.zone is not None)
+        raise ValueError(
+            "history must be labelled like the fitted series, which starts at "
+            f"{like.labels(np.arange(1))[0]}{zone}; got {index[0]}"
+        )
+    return _read("history", timed, like.time, timeline)
+
+
+def _frame(name: str, series: object) -> pd.DataFrame:
+    frame = as_frame(name, series)
+    if frame.empty:
+        raise ValueError(f"{name} must have time along its rows; got shape {frame.shape}")
+    return frame
+
+
+def _read(
+    name: str,
+    timed: Timed,
+    time: TimeColumns,
+    timeline: Timeline | None = None,
+    freq: object = None,
+) -> Record:
+    frame = timed.frame.set_axis(timed.readings[0])
     if not 0 < frame.shape[1] <= MAX_COLUMNS or not len(frame):
         raise ValueError(
             f"{name} must have time along its rows, and 1 to {MAX_COLUMNS} columns of numbers; "
             f"got shape {frame.shape}"
         )
-    is_unnamed = list(frame.columns) == list(range(frame.shape[1]))
-    states = tuple(f"x{i + 1}" if is_unnamed else str(x) for i, x in enumerate(frame.columns))
-    if len(set(states)) < len(states):
-        raise ValueError(f"{name} has two columns with the same name: {brief(states)}")
-    numbers = np.column_stack([_numbers(name, x, frame.iloc[:, i]) for i, x in enumerate(states)])
-
-    if like is None:
-        timeline = find_timeline(name, frame.index)
-        positions = timeline.place(frame.index)[0]
-    else:
-        is_array = not isinstance(series, pd.Series | pd.DataFrame | xr.DataArray)
-        timeline, positions = like.timeline, _positions_like(name, frame.index, is_array, like)
-    require_memory(400.0 * (np.ptp(positions) + 1), name, "Use its recent part.")
-    values = np.full((np.ptp(positions) + 1, len(states)), np.nan)
-    values[positions - positions[0]] = numbers
-    for state, is_empty in zip(states, np.isnan(values).all(axis=0), strict=True):
-        if is_empty:
+    states = column_names(name, frame)
+    numbers = np.column_stack([numbers_of(name, x, frame.iloc[:, i]) for i, x in enumerate(states)])
+    for state, column in zip(states, numbers.T, strict=True):
+        if np.isnan(column).all():
             raise ValueError(f"{name} has no values in column {state!r}; drop it")
-    return Record(values, states, timeline, int(positions[0]))
 
-
-def _as_frame(name: str, series: Any) -> pd.DataFrame:
-    if isinstance(series, pd.DataFrame):
-        return series
-    if isinstance(series, xr.DataArray) and series.ndim in (1, 2):
-        is_time = [
-            dim in TIME_NAMES or dim == "t" or series[dim].dtype.kind == "M" for dim in series.dims
-        ]
-        series = series.transpose(series.dims[np.argmax(is_time)], ...).to_pandas()
-    try:
-        if isinstance(series, pd.Series | pd.DataFrame) or np.ndim(series) in (1, 2):
-            require_memory(400.0 * np.size(series), name, "Use its recent part.")
-            return pd.DataFrame(series)
-    except ValueError:
-        pass
-    raise TypeError(
-        f"{name} must be a pandas Series or DataFrame, a DataArray or an array, with time along "
-        f"the first of one or two axes; got {brief(series)}"
+    records, errors = [], []
+    for index in timed.readings:
+        try:
+            grid, first, values = _on_grid(name, timed.source, index, numbers, timeline, freq)
+            records.append(Record(values, states, grid, first, time))
+        except ValueError as error:
+            errors.append(error)
+    if len(timed.readings) == 1 and errors:
+        raise errors[0]
+    # Of two readings, one is believed only if it alone is regular, and has few gaps.
+    if len(records) == 1 and (not errors or len(records[0].values) < 2 * len(numbers)):
+        return records[0]
+    one, other = timed.readings
+    row = (one != other).argmax()
+    raise ValueError(
+        f"{name} has a label in {timed.source}, row {row}, which reads as two dates: {one[row]} "
+        f"and {other[row]}. Convert it with pd.to_datetime(…, format=…)."
     )
 
 
-def _numbers(name: str, state: str, column: pd.Series) -> Floats:
-    if column.dtype.kind in "biuf":
-        numbers = column.to_numpy(float, na_value=np.nan)
-        is_bad = np.isinf(numbers)
-    else:
-        text = column.astype(object).where(column.notna(), "").astype(str).str.strip()
-        is_number = pd.to_numeric(text, errors="coerce").notna().to_numpy()
-        # Python's own conversion is exact to the last digit, which pandas' fast one is not.
-        numbers = np.where(is_number, text.to_numpy(object), np.nan).astype(float)
-        is_bad = ~np.isfinite(numbers) & ~text.str.lower().isin(["", "nan"]).to_numpy()
-    if is_bad.any():
-        row = int(is_bad.argmax())
-        reason = (
-            "it is not a finite number. Drop the column, or mark such cells as missing with "
-            'pd.to_numeric(…, errors="coerce").'
+def _on_grid(
+    name: str,
+    source: str,
+    index: pd.Index,
+    numbers: Floats,
+    timeline: Timeline | None,
+    freq: object,
+) -> tuple[Timeline, int, Floats]:
+    """The grid, the first row's position on it, and the values from there."""
+    # An empty row says nothing about a calendar: it may be a Saturday that a spreadsheet filled in.
+    is_empty = np.isnan(numbers).all(axis=1) & (index.dtype.kind == "M")
+    _refuse_duplicates(name, source, index, numbers, np.flatnonzero(~is_empty))
+    if not index.is_monotonic_increasing:
+        order = index.argsort()
+        index, numbers, is_empty = index[order], numbers[order], is_empty[order]
+    filled = index[~is_empty] if is_empty.any() else index
+    if filled.dtype.kind in "Mm" and filled.unit == "ns" and not filled.as_unit("us").is_unique:
+        raise ValueError(f"{name} has steps under a microsecond. Give its times as plain numbers.")
+    if timeline is None:
+        timeline = find_timeline(name, filled) if freq is None else given_timeline(filled, freq)
+    positions, is_off = timeline.place(index)
+    if (is_off & ~is_empty).any():
+        raise ValueError(
+            f"{name} has the row {index[(is_off & ~is_empty).argmax()]}, which is off the fitted "
+            "series' time grid. Fit with freq= to move each row to its nearest step."
         )
-        raise _cell_error(name, state, column.index[row], column.iloc[row], reason)
-    return np.asarray(numbers, dtype=float)
+    own = positions[~is_empty]
+    if not np.diff(own).all():
+        row = int(np.diff(own).argmin())
+        raise ValueError(
+            f"{name} has the rows {filled[row]} and {filled[row + 1]} on one step of its time "
+            "grid. Fit with a freq= that gives each row a step of its own."
+        )
+    require_dense(name, filled, own, timeline)
+    first, last = positions[~is_off][[0, -1]]
+    require_memory(BYTES_PER_CELL * (last - first + 1), name, "Use its recent part.")
+    values = np.full((last - first + 1, numbers.shape[1]), np.nan)
+    values[own - first] = numbers[~is_empty]
+    return timeline, int(first), values
 
 
-def _matching_columns(name: str, frame: pd.DataFrame, states: tuple[str, ...]) -> pd.DataFrame:
+def _refuse_duplicates(
+    name: str, source: str, index: pd.Index, numbers: Floats, rows: Integers
+) -> None:
+    times = index[rows] if len(rows) < len(index) else index
+    if times.is_unique:
+        return
+    repeats = times[times.duplicated()]
+    one, other = rows[times == repeats[0]][:2]
+    is_naive = isinstance(times, pd.DatetimeIndex) and times.tz is None
+    is_autumn = is_naive and repeats.hour.isin([23, 0, 1, 2, 3]).all() and times.hour.nunique() > 12
+    if is_autumn and repeats.normalize().nunique() <= 1 + np.ptp(times.year):
+        advice = (
+            "If the clocks went back then, make the times the index and give them their time "
+            'zone: .tz_localize("Area/City", ambiguous="infer").'
+        )
+    elif pd.DataFrame(numbers[rows]).assign(time=times).duplicated().sum() == len(repeats):
+        advice = "The repeated rows are identical, so keep one row of each."
+    else:
+        advice = (
+            "If the time takes several columns, name them all with time=[…]. If the rows belong "
+            "to several series, give each a column with .pivot."
+        )
+    raise ValueError(
+        f"{name} has the duplicate date {repeats[0]} in {source}, rows {one} and {other}. {advice}"
+    )
+
+
+def _matching_columns(frame: pd.DataFrame, states: tuple[str, ...]) -> pd.DataFrame:
     names = [str(column) for column in frame.columns]
     if set(names) >= set(states):
         return frame.set_axis(names, axis=1)[list(states)]
@@ -121,28 +194,5 @@ def _matching_columns(name: str, frame: pd.DataFrame, states: tuple[str, ...]) -
     ):
         return frame.set_axis(list(states), axis=1)
     raise ValueError(
-        f"{name} must have the fitted columns {brief(list(states))}; got {brief(names)}"
+        f"history must have the fitted columns {brief(list(states))}; got {brief(names)}"
     )
-
-
-def _positions_like(name: str, index: Any, is_array: bool, like: Record) -> Any:
-    timeline, start = like.timeline, like.labels([0])[0]
-    # Row numbers are times only if the fitted record was labelled by row numbers too.
-    is_numbered = timeline.kind == "number" and timeline.step == 1 and 0 <= start < len(index)
-    if index.equals(pd.RangeIndex(len(index))) and (is_array or not is_numbered):
-        return like.first + np.arange(len(index))
-    is_dated = isinstance(index, pd.DatetimeIndex)
-    if is_dated == (timeline.kind == "number") or (timeline.zone == "UTC" and index.tz is None):
-        zone = " and has a time zone" * (timeline.zone is not None)
-        raise ValueError(
-            f"{name} must be labelled like the fitted series, which starts at {start}{zone}; got "
-            f"{index[0]}"
-        )
-    positions, is_off = timeline.place(index)
-    if is_off.any():
-        raise ValueError(
-            f"{name} has the row {index[is_off.argmax()]}, which is off the fitted series' time "
-            "grid"
-        )
-    require_dense(name, index, positions)
-    return positions

@@ -35,11 +35,32 @@ class Nested:
         total = (mixtures * (self._squares @ mixtures)).sum(axis=0)
         explained = np.cumsum((self._projected @ mixtures) ** 2, axis=0)
         # Below the floor is rounding, which must not look like a better fit.
-        return np.maximum(total - explained, 0) + self._floor
+        return np.asarray(np.maximum(total - explained, 0) + self._floor)
 
     def coefficients(self, used: int, mixture: Floats) -> Floats:
         return np.linalg.solve(self._factor[:used, :used].T, self._projected[:used] @ mixture)
 
 
-def aic(residual_squares: Floats, rows: int, parameters: Integers) -> Floats:
-    return rows * np.log(residual_squares / rows) + 2 * parameters
+def aic(residual_squares: Floats, rows: int, parameters: Floats | Integers) -> Floats:
+    return np.asarray(rows * np.log(residual_squares / rows) + 2 * parameters)
+
+
+def forward_selection(gram: Floats, used: int, first: int, rows: int, penalty: float) -> Integers:
+    """The columns from `first` on that, one by one, lower rows · log(RSS) by over `penalty`.
+
+    The last column is the target, and the first `used` are in the regression already.
+    """
+    floor, rest, chosen = 1e-9 * np.diag(gram) + 1e-300, gram.copy(), []
+
+    def take(i: int) -> None:
+        rest[:] -= np.outer(rest[i], rest[i]) / max(rest[i, i], floor[i])
+
+    for i in range(used):
+        take(i)
+    while rest[-1, -1] > floor[-1]:
+        gains = (rest[-1] ** 2 / np.maximum(np.diag(rest), floor))[first:-1]
+        if gains.max() <= -np.expm1(-penalty / rows) * rest[-1, -1]:
+            break
+        chosen.append(first + int(gains.argmax()))
+        take(chosen[-1])
+    return np.array(chosen, dtype=np.int64)

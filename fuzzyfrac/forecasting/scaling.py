@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -46,14 +45,16 @@ class Scaling:
         if self.period is None:
             return self.mean
         phases, place = np.unique(positions % self.period, return_inverse=True)
-        season = _waves(phases, self.period, len(self.harmonics) // 2) @ self.harmonics
+        season = (
+            _waves(phases.astype(float), self.period, len(self.harmonics) // 2) @ self.harmonics
+        )
         return self.mean + season[place.reshape(positions.shape)]
 
     def standardise(self, values: Floats, first: int) -> Floats:
         return (values - self.baseline(first + np.arange(len(values)))) / self.scale
 
 
-def _waves(positions: Any, period: float, count: int) -> Floats:
+def _waves(positions: Floats | Integers, period: float, count: int) -> Floats:
     turn = np.exp(2j * np.pi * (positions % period) / period)
     return np.cumprod(np.repeat(turn[:, None], count, axis=1), axis=1).view(float)
 
@@ -74,7 +75,8 @@ def _fit_season(x: Floats, first: int, period: float) -> Floats:
                 np.c_[t / len(x), _waves(first + t, period, count), x[t]]
                 for t in (now[rows], before[rows])
             ]
-            return np.c_[np.ones(len(rows)), both[0] - rho ** (now - before)[rows, None] * both[1]]
+            whitened = both[0] - rho ** (now - before)[rows, None] * both[1]
+            return np.column_stack([np.ones(len(rows)), whitened])
 
         nested, used = (
             Nested(gram_matrix(columns, np.arange(len(now))), 2 + 2 * count),

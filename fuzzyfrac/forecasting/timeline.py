@@ -1,168 +1,110 @@
-"""The regular grid of times that a record lies on, found from its labels."""
+"""The regular grid of times that a record lies on."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.tseries.frequencies import to_offset
 
-from ..checks import Integers
+from ..checks import Floats, Integers
+from .tables import Flags
 
-MOST_GRID_PER_ROW = 5
-DAY = np.timedelta64(1, "D")
+KINDS = ("number", "elapsed", "clock", "week", "month", "offset")
+DAY = 86_400_000_000  # In microseconds, as all times here are.
+WEEK = 7 * DAY
+Labels = NDArray[np.generic]
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Position i is tick `origin + i · step`. Plain data, so that it saves as JSON.
+    """Position i is tick `origin + i · step`.
 
-    | kind | a tick counts | detail |
-    |---|---|---|
-    | "number" | the labels themselves | |
-    | "clock" | microseconds | |
-    | "business" | working days | the weekdays that count, as in "1111100" |
-    | "month" | months | the day of the month, or "first" or "last" working day |
-    | "offset" | steps of a pandas frequency from `time` | the frequency |
+    | kind | a tick counts |
+    |---|---|
+    | "number" | the labels themselves |
+    | "elapsed", "clock" | microseconds: of a duration, or since 1970 |
+    | "week" | the `slots` of each week, which starts on a Thursday, as 1970 did |
+    | "month" | months, dated on `day` at `time` |
+    | "offset" | steps of the pandas frequency `freq` from the instant `time` |
     """
 
     kind: str
-    origin: Any = 0
-    step: Any = 1
-    detail: Any = None
-    time: int = 0  # In microseconds: the time of day, or where an "offset" starts.
+    origin: float = 0
+    step: float = 1
+    slack: float = 0  # How far a label may be from its place on the grid.
     zone: str | None = None  # The time zone on whose clock the ticks are counted.
+    slots: tuple[int, ...] = ()
+    day: int | str = 1  # Of the month, or its "first" or "last" working day.
+    time: int = 0
+    freq: str = ""
 
-    def _naive(self, index: Any) -> Any:
-        if index.tz is not None:
-            is_foreign = self.zone not in (None, str(index.tz))
-            index = (index.tz_convert(self.zone) if is_foreign else index).tz_localize(None)
-        return index.as_unit("us").values
-
-    def _ticks(self, index: Any) -> Any:
+    def labels(self, positions: Integers) -> Labels:
         if self.kind == "number":
-            return np.asarray(index)
-        times = self._naive(index)
-        if self.kind == "business":
-            return np.busday_count(np.datetime64(0, "D"), times.astype("M8[D]"), self.detail)
-        if self.kind == "offset":
-            start = np.datetime64(self.time, "us")
-            grid = pd.date_range(min(times[0], start), max(times[-1], start), freq=self.detail)
-            return grid.searchsorted(times) - grid.searchsorted(start)
-        return (times.astype("M8[M]") if self.kind == "month" else times).astype(np.int64)
+            return self._instants(positions)
+        return self._instants(positions).astype("m8[us]" if self.kind == "elapsed" else "M8[us]")
 
-    def labels(self, positions: Integers) -> Any:
-        ticks = self.origin + self.step * positions
-        if self.kind == "number":
-            return ticks
-        if self.kind == "clock":
-            return ticks.astype("M8[us]")
+    def _instants(self, positions: Integers) -> Integers | Floats:
+        ticks = np.asarray(self.origin + self.step * positions)
+        if self.kind == "week":
+            weeks, slots = np.divmod(ticks, len(self.slots))
+            return np.asarray(WEEK * weeks + np.array(self.slots)[slots])
         if self.kind == "offset":
-            first = pd.Timestamp(np.datetime64(self.time, "us")) + int(ticks.min()) * to_offset(
-                self.detail
-            )
-            grid = pd.date_range(first, periods=np.ptp(ticks) + 1, freq=self.detail)
-            return grid.as_unit("us").values[ticks - ticks.min()]
-        if self.kind == "business":
-            days = np.busday_offset(np.datetime64(0, "D"), ticks, "forward", self.detail)
-        else:
+            first = pd.Timestamp(self.time, unit="us") + int(ticks.min()) * to_offset(self.freq)
+            grid = pd.date_range(first, periods=np.ptp(ticks) + 1, freq=self.freq)
+            return np.asarray(instants(grid)[ticks - ticks.min()])
+        if self.kind == "month":
             first, after = (x.astype("M8[M]").astype("M8[D]") for x in (ticks, ticks + 1))
-            if self.detail == "first":
+            one = np.timedelta64(1, "D")
+            if self.day == "first":
                 days = np.busday_offset(first, 0, "forward")
-            elif self.detail == "last":
-                days = np.busday_offset(after - DAY, 0, "backward")
+            elif self.day == "last":
+                days = np.busday_offset(after - one, 0, "backward")
             else:
-                days = np.minimum(first + self.detail * DAY, after) - DAY
-        return days + np.timedelta64(self.time, "us")
+                days = np.minimum(first + int(self.day) * one, after) - one
+            return np.asarray(DAY * days.astype(np.int64) + self.time)
+        return ticks
 
-    def place(self, index: Any) -> tuple[Integers, Any]:
+    def place(self, index: pd.Index) -> tuple[Integers, Flags]:
         """The positions of ascending labels, and which of them are off the grid."""
-        offsets = self._ticks(index) - self.origin
-        if self.kind == "number":
-            positions = np.round(offsets / self.step).astype(np.int64)
-            # Fractions of a year are often rounded in files.
-            is_off = abs(offsets - positions * self.step) > 0.1 * self.step * isinstance(
-                self.step, float
-            )
-        else:
-            positions = offsets // self.step
+        times = instants(index, self.zone)
+        if self.kind == "month":
             # A monthly figure belongs to its month on whatever day it is dated.
-            is_off = (
-                offsets % self.step != 0
-                if self.kind == "month"
-                else self.labels(positions) != self._naive(index)
-            )
-        return positions, is_off | (np.diff(positions, prepend=positions[0] - 1) == 0)
+            months = times.astype("M8[us]").astype("M8[M]").astype(np.int64)
+            positions, rest = np.divmod(months - int(self.origin), int(self.step))
+            return positions, rest != 0
+        ticks = self._nearest_ticks(times)
+        positions = np.round((ticks - self.origin) / self.step).astype(np.int64)
+        return positions, abs(self._instants(positions) - times) > self.slack
 
-    def fitted(self, index: Any) -> Timeline:
-        """This kind of grid, through the first label and with the most common step."""
-        ticks = self._ticks(index)
-        steps = np.diff(ticks) if len(ticks) > 1 else np.ones(1, int)
-        if steps.dtype.kind == "f":
-            step = steps.sum() / np.round(steps / np.quantile(steps, 0.5, method="lower")).sum()
-        else:
-            step = pd.Series(steps).mode()[0]
-        return replace(self, origin=ticks[0].item(), step=step.item() or 1)
-
-
-def find_timeline(name: str, index: Any) -> Timeline:
-    """The simplest grid that holds these ascending labels. Absent ones are gaps in it."""
-    best: tuple[int, Any] | None = None
-    for candidate in _candidates(index):
-        timeline = candidate.fitted(index)
-        positions, is_off = timeline.place(index)
-        if not is_off.any():
-            require_dense(name, index, positions)
-            return timeline
-        if best is None or is_off.sum() < best[0]:
-            best = is_off.sum(), index[is_off.argmax()]
-    assert best is not None
-    raise ValueError(
-        f"{name} must be evenly spaced in time, apart from absent rows; the row {best[1]} is not. "
-        'Put it on a grid first, as with .resample("D").mean().'
-    )
+    def _nearest_ticks(self, times: Integers | Floats) -> Integers | Floats:
+        if self.kind == "week":
+            ring = np.array([self.slots[-1] - WEEK, *self.slots, self.slots[0] + WEEK])
+            return np.asarray(times // WEEK * len(self.slots) + _nearest(ring, times % WEEK) - 1)
+        if self.kind != "offset":
+            return times
+        low, high = -1, 1
+        while self._instants(np.array([low]))[0] > times[0]:
+            low *= 2
+        while self._instants(np.array([high]))[0] < times[-1]:
+            high *= 2
+        grid = self._instants(np.arange(low, high + 1))
+        # Months, quarters and years are periods, named by their start or their end.
+        if side := re.match(r"\d*B?[MQY]([SE])", self.freq):
+            days, wanted = grid // DAY, times // DAY
+            return low + np.searchsorted(days, wanted + (side[1] == "S")) - (side[1] == "S")
+        return low + _nearest(grid, times)
 
 
-def require_dense(name: str, index: Any, positions: Integers) -> None:
-    if positions[-1] - positions[0] >= MOST_GRID_PER_ROW * len(index):
-        row = np.diff(positions).argmax()
-        raise ValueError(
-            f"{name} is mostly gaps; the longest is from the row {index[row]} to {index[row + 1]}. "
-            "Resample it, keep its unbroken part, or convert coded dates with pd.to_datetime."
-        )
+def _nearest(grid: Integers | Floats, times: Integers | Floats) -> Integers:
+    return np.searchsorted(grid[:-1] + np.diff(grid) // 2, times)
 
 
-def _candidates(index: Any) -> Iterator[Timeline]:
-    if not isinstance(index, pd.DatetimeIndex):
-        yield Timeline("number")
-        return
-    zone, local = index.tz and str(index.tz), index.tz_localize(None).as_unit("us")
-    times = local.values - local.values.astype("M8[D]")
-    time, is_daily = int(times[-1].astype(np.int64)), (times == times[0]).all()
-
-    def by_frequency() -> Iterator[Timeline]:
-        if len(index) > 2 and (frequency := index.freqstr or pd.infer_freq(local)):
-            yield Timeline("offset", detail=frequency, time=int(local.asi8[0]), zone=zone)
-
-    if isinstance(index.freq, pd.offsets.BusinessHour):
-        yield from by_frequency()
-    if is_daily:
-        seen = "".join(str(int(count > 0)) for count in np.bincount(local.day_of_week, minlength=7))
-        if len(index) > 1 and np.diff(local.values).min() > np.timedelta64(20, "D"):
-            days = (31, int(local.day.max()), "first", "last", local[-1].day)
-            months = [Timeline("month", detail=day, time=time, zone=zone) for day in days]
-            matches = [(x.labels(x._ticks(index)) == local.values).mean() for x in months]
-            if max(matches) < 1:
-                yield Timeline("clock", zone=zone)
-                yield from by_frequency()
-            yield months[np.argmax(matches)]
-        elif 2 <= seen.count("1") < 7 and (local[-1] - local[0]).days >= 13:
-            yield Timeline("business", detail=seen, time=time, zone=zone)
-        yield Timeline("clock", zone=zone)
-    # Steps within a day go by elapsed time, which only UTC shows without repeats.
-    yield Timeline("clock", zone=zone and "UTC")
-    yield Timeline("clock", zone=zone)
-    yield from by_frequency()
+def instants(index: pd.Index, zone: str | None = None) -> Integers | Floats:
+    """Numbers as they are, and times in microseconds: on this zone's clock, or else their own."""
+    if index.dtype.kind not in "Mm":
+        return np.asarray(index)
+    if getattr(index, "tz", None) is not None:
+        index = (index.tz_convert(zone) if zone else index).tz_localize(None)
+    return np.asarray(index.as_unit("us").asi8)

@@ -1,46 +1,43 @@
 """The saved file: a header, and one object."""
 
 import json
+from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from typing import cast
 
-from ..checks import brief
+from ..checks import brief, one_of
 from ..files import as_path, write_atomically
 from ..forecasting.forecaster import Forecaster
 from ..models.network import Network
 from .forecasters import decode_forecaster, encode_forecaster
-from .networks import decode_network, encode_network
+from .migrations import forecaster_from_version_1
+from .networks import NetworkData, decode_network, encode_network
 
-FORMAT, FORMAT_VERSION = "fuzzyfrac", 1
-KINDS: dict[str, Any] = {
-    "Network": (Network, encode_network, decode_network),
-    "Forecaster": (Forecaster, encode_forecaster, decode_forecaster),
-}
+FORMAT = "fuzzyfrac"
+# Each kind is written in the version that last changed it, so that earlier releases can read it.
+NETWORK_VERSION, FORECASTER_VERSION = 1, 2
+NEWEST_VERSION = max(NETWORK_VERSION, FORECASTER_VERSION)
 
 
 def save(obj: Network | Forecaster, path: str | PathLike[str]) -> None:
     """Write a Network or a fitted Forecaster as JSON. A failure leaves any old file as it was."""
     target = as_path("path", path)
-    for kind, (cls, encode, _) in KINDS.items():
-        if isinstance(obj, cls):
-            document = {
-                "format": FORMAT,
-                "format_version": FORMAT_VERSION,
-                "kind": kind,
-                **encode(obj),
-            }
-            lines = (
-                f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
-                for key, value in document.items()
-            )
-            return write_atomically(target, "{\n" + ",\n".join(lines) + "\n}\n")
-    raise TypeError(
-        f"obj must be a Network or a Forecaster; got {brief(obj)}. Save result.model from train, a "
-        "System's `params`, or a result with its to_netcdf."
-    )
+    fields: Mapping[str, object]
+    if isinstance(obj, Network):
+        kind, version, fields = "Network", NETWORK_VERSION, encode_network(obj)
+    elif isinstance(obj, Forecaster):
+        kind, version, fields = "Forecaster", FORECASTER_VERSION, encode_forecaster(obj)
+    else:
+        raise TypeError(
+            f"obj must be a Network or a Forecaster; got {brief(obj)}. Save result.model from "
+            "train, a System's `params`, or a result with its to_netcdf."
+        )
+    document = {"format": FORMAT, "format_version": version, "kind": kind, **fields}
+    lines = (f" {json.dumps(key)}: {json.dumps(x, allow_nan=False)}" for key, x in document.items())
+    write_atomically(target, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str]) -> Network | Forecaster:
     """Read what `save` wrote, exactly. A damaged file raises a ValueError."""
     data = as_path("path", path).read_bytes()
     try:
@@ -48,12 +45,14 @@ def load(path: str | PathLike[str]) -> Any:
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it was not written by ff.save")
         version = document["format_version"]
-        if version != FORMAT_VERSION or isinstance(version, bool):
+        if version not in range(1, NEWEST_VERSION + 1) or isinstance(version, bool):
             raise ValueError(
-                f"its format version is {brief(version)}, and this release reads "
-                f"{FORMAT_VERSION}. Upgrade fuzzyfrac."
+                f"its format version is {brief(version)}, and this release reads up to "
+                f"{NEWEST_VERSION}. Upgrade fuzzyfrac."
             )
-        return KINDS[document["kind"]][2](document)
+        if one_of("its kind", document["kind"], ("Network", "Forecaster")) == "Network":
+            return decode_network(cast(NetworkData, document))
+        return decode_forecaster(forecaster_from_version_1(document) if version == 1 else document)
     except (
         ValueError,
         TypeError,

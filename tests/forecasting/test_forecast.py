@@ -54,7 +54,7 @@ def test_the_fit_is_a_minimum_and_forecasts_follow_the_literal_equation(activati
     forecaster = ff.Forecaster(2, activation).fit(data)
     x, equations = (
         list((data - data.mean(axis=0)) / data.std(axis=0)),
-        forecaster._fitted.dynamics.equations,
+        forecaster._fitted.model.members[0].equations,
     )
     thetas = [np.r_[e.order, e.bias, e.weights.ravel()] for e in equations]
 
@@ -187,8 +187,10 @@ def test_bands_follow_each_columns_own_past():
     x = NOISE[:1000] * np.where(np.arange(1000) < 700, 1, 10)
     stopped = np.where(np.arange(1000) < 700, NOISE[1000:], np.nan)
     alone = ff.Forecaster().fit(x)
-    with pytest.warns(ff.FitWarning, match="'x2'"):
-        assert band(ff.Forecaster().fit(np.c_[x, stopped])) == pytest.approx(band(alone), rel=0.2)
+    together = ff.Forecaster().fit(np.c_[x, stopped])
+    assert band(together) == pytest.approx(band(alone), rel=0.2)
+    with pytest.warns(ff.FitWarning, match="'x2'"):  # It is forecast from 300 rows further back.
+        together.predict(400, levels=1)
     assert band(alone, history=x[:500]) < 0.2 * band(alone)
 
 

@@ -136,10 +136,7 @@ def with_cell(value):
         ),
         (DAILY.rename({DAILY.index[0]: pd.Timestamp("1921-01-01")}), "mostly gaps.*1921"),
         (through_csv(DAILY).replace("2021-01-05", "soon"), "'soon' in column 'date', row 4"),
-        (
-            through_csv(DAILY.set_axis(pd.date_range("2001", periods=120, freq="MS")), "%d/%m/%Y"),
-            "reads as two dates",
-        ),
+        (through_csv(DAILY[DAILY.index.day < 3], "%d/%m/%Y"), "reads as two dates"),
         (through_csv(DAILY, "%d-%b-%y"), "four-digit year"),
         (
             through_csv(

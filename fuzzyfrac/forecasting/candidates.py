@@ -1,0 +1,93 @@
+"""The equations whose forecasts are averaged, since one record cannot tell which is best."""
+
+import numpy as np
+
+from ..checks import Floats
+from ..models.activation import Activation
+from .dynamics import Dynamics
+from .equations import Equation, Search, unbroken
+from .stability import stabilised
+from .tables import Flags
+
+NAMES = ("fractional", "levels", "few lags", "changes")
+CLEAR_TREND = 3.0  # The mean change, in standard errors.
+# The share of the changes falls from the first to the second as a unit root becomes implausible.
+# The third is the statistic at which it is halfway.
+CENTER_SHARE = (0.6, 0.05, 5.0)
+# Hedging pays for the centre, but would widen the bands of a series that does return to its mean.
+BAND_SHARE = (1.0, 0.0, 2.1)
+TINY = 1e-12
+
+
+def candidates(
+    x: Floats, is_observed: Flags, lags: int | None, activation: Activation
+) -> tuple[tuple[Dynamics, ...], Floats, Floats]:
+    """The candidates of NAMES, and their shares in the centre and in the growth of the bands.
+
+    Fixed lags or a nonlinear activation ask for one particular equation, so it stands alone.
+    """
+    states, changes = range(x.shape[1]), np.diff(x, axis=0)
+    trend = abs(changes.sum(axis=0)) / (changes.std(axis=0) * np.sqrt(len(changes)) + TINY)
+    growth, is_linear = np.where(trend > CLEAR_TREND, _growth_rate(x), 0), not activation.steps
+
+    def stable(searches: list[Search], whole: bool = True, sparing: bool = False) -> Dynamics:
+        def simpler(state: int) -> Equation:
+            return searches[state].best(activation, whole=is_linear, sparing=sparing, alone=True)
+
+        equations = [search.best(activation, whole=whole, sparing=sparing) for search in searches]
+        is_chosen = lags is None
+        return Dynamics(
+            stabilised(equations, activation, growth, simpler if is_chosen else None), activation
+        )
+
+    levels = [Search(x, is_observed, i, lags, fractional=True) for i in states]
+    fractional = stable(levels, whole=False)
+    if lags is not None or not is_linear:
+        return (fractional,), np.ones((1, len(states))), np.ones((1, len(states)))
+    full, sparing = stable(levels), stable(levels, sparing=True)
+    of_changes = stable(
+        [Search(changes, is_observed[1:], i, None, fractional=False) for i in states]
+    )
+    summed = [
+        _summed(equation, trend[i], _standard_error(equation, changes, is_observed[1:], i))
+        for i, equation in enumerate(of_changes.equations)
+    ]
+    # Dickey and Fuller's statistic: how far the root is from 1, in standard errors.
+    statistic = np.array(
+        [
+            (1 - equation.weights[:, i].sum()) / _standard_error(equation, x, is_observed, i)
+            for i, equation in enumerate(x.best(activation, whole=True, alone=True) for x in levels)
+        ]
+    )
+    # The memory starts from nothing at the first row, and takes a trend for its own warming up.
+    rest = np.array([trend <= CLEAR_TREND, *np.ones((2, len(states)))])
+
+    def shares(most: float, least: float, halfway: float) -> Floats:
+        share = least + (most - least) / (1 + (statistic / halfway) ** 4)
+        return np.vstack([(1 - share) * rest / rest.sum(axis=0), share])
+
+    members = (fractional, full, sparing, Dynamics(tuple(summed), activation))
+    return members, shares(*CENTER_SHARE), shares(*BAND_SHARE)
+
+
+def _growth_rate(x: Floats) -> Floats:
+    """The exponential rate per step that the record itself shows, and a little more."""
+    early, middle, late = (part.mean(axis=0) for part in np.array_split(x, 3))
+    ratio = (late - middle) * (middle - early) / ((middle - early) ** 2 + TINY)
+    return np.asarray((2 + 3 * np.log(np.maximum(ratio, 1))) / len(x))
+
+
+def _standard_error(equation: Equation, x: Floats, is_observed: Flags, state: int) -> float:
+    """That of the bias of an equation of order 0."""
+    residuals = x[:, state] - equation.bias
+    for lag, source in np.argwhere(equation.weights):
+        residuals[lag + 1 :] -= equation.weights[lag, source] * x[: -lag - 1, source]
+    rows = np.flatnonzero(unbroken(is_observed[:, state]))[len(equation.weights) :]
+    return float(residuals[rows].std() / np.sqrt(len(rows))) + TINY
+
+
+def _summed(equation: Equation, trend: float, standard_error: float) -> Equation:
+    """An equation of the changes as one of order 1, with as much drift as there is evidence for."""
+    evidence = max(trend, abs(equation.bias) / standard_error)
+    weights = np.diff(equation.weights, axis=0, prepend=0, append=0)
+    return Equation(1.0, equation.bias * float(np.clip(evidence - 1, 0, 1)), weights)
