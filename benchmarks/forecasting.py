@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from harness import agree, best_seconds, print_row, race
-from statsmodels.tsa.ar_model import AutoReg, ar_select_order
+from statsmodels.tsa.ar_model import AutoReg, AutoRegResultsWrapper, ar_select_order
 
 import fuzzyfrac as ff
 
@@ -14,12 +14,12 @@ def main() -> None:
     short = x[:10_000]
     ours = partial(ff.Forecaster().fit, short)
 
-    def theirs() -> object:
+    def theirs() -> AutoRegResultsWrapper:
         return AutoReg(short, ar_select_order(short, maxlag=40).ar_lags).fit()
 
     # The two models differ, so their forecasts agree only to within the noise.
     agree(1 + ours().predict(1).center.item() - theirs().forecast(1), 1, tolerance=0.3)
-    race("Forecaster.fit, 10,000 points", ours, {"statsmodels": theirs}, "2×")
+    race("Forecaster.fit, 10,000 points", ours, {"statsmodels": theirs}, "5×")
     few, many = best_seconds(*(partial(ff.backtest, ff.Forecaster(), part) for part in (short, x)))
     print_row(
         "backtest, 1,000,000 points", many, "100 × 10,000 points", 100 * few, "0.67× (n log n)"

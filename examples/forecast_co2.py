@@ -4,6 +4,7 @@ The record is Keeling and Whorf's (Scripps Institution of Oceanography), as bund
 statsmodels, which this example needs.
 """
 
+import matplotlib.pyplot as plt
 from statsmodels.datasets import co2
 
 import fuzzyfrac as ff
@@ -15,4 +16,5 @@ print(forecaster.summary())
 scores = ff.backtest(forecaster, series).sel(r=0.1)
 print(scores[["rmse", "rmse_ar", "rmse_persistence", "coverage"]].to_dataframe().round(3))
 
-ff.plot.forecast(forecaster.predict(78)).figure.savefig("forecast_co2.png", dpi=130)
+ff.plot.forecast(forecaster.predict(78))
+plt.savefig("forecast_co2.png", dpi=130)
