@@ -16,6 +16,7 @@ CLOCK_PARTS = {"hour": "h", "minute": "min", "second": "s"}
 PARTS = ("year", "quarter", "month", "week", "day", "doy", "dayofyear", *CLOCK_PARTS)
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ISO_WEEK = r"\d{4}-?W\d\d"
+QUARTER = r"\d{4}[- ]?Q[1-4]"
 CONVERT = "Convert it with pd.to_datetime(…, format=…), or say where the times are with time=."
 
 
@@ -88,7 +89,7 @@ def _parse_text(name: str, source: str, text: pd.Series) -> list[pd.Index]:
         _refuse(name, source, text, 0, f"is not a date with a four-digit year. {CONVERT}")
     if text.str.fullmatch(ISO_WEEK).all():
         return [parse(text.str.replace("-", "") + "1", "%GW%V%u").tz_localize(None)]
-    if text.str.fullmatch(r"\d{4}[- ]?Q[1-4]").all():
+    if text.str.fullmatch(QUARTER).all():
         return [pd.PeriodIndex(text.str.replace(" ", ""), freq="Q").to_timestamp()]
 
     readings = [parse(text, "ISO8601")]

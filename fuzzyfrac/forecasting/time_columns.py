@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks import brief, one_of
-from .dates import ISO_WEEK, PARTS, as_times, combined
+from .dates import ISO_WEEK, PARTS, QUARTER, as_times, combined
 from .tables import as_text, is_unnamed
 
 # The columns that hold the times, if the user named them. None of them means the rows' own order.
@@ -149,7 +149,7 @@ def _looks_like_dates(column: pd.Series) -> bool:
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
     text = _sample(column)
-    if text.str.fullmatch(ISO_WEEK).any():
+    if text.str.fullmatch(f"{ISO_WEEK}|{QUARTER}").any():
         return True
     # Pandas would also take "March", "1,200.5" and "12:30" for dates.
     text = text[
