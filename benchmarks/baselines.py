@@ -43,6 +43,17 @@ def numpy_direct(weights, bias, order, lower, upper, steps):
     return x.reshape(states, steps + 1, 2, levels)
 
 
+def numpy_crisp(weights, bias, order, start, steps):
+    """One crisp run, shaped (t, state)."""
+    c = memory_weights(order, steps)[:, None, ::-1].copy()
+    x = np.empty((len(start), steps + 1, 1))
+    x[:, 0, 0] = start
+    for t in range(1, steps + 1):
+        memory = (c[:, :, steps - t :] @ x[:, :t])[:, 0, 0]
+        x[:, t, 0] = memory + np.tanh(weights @ x[:, t - 1, 0].copy() + bias)
+    return x[:, :, 0].T
+
+
 def numpy_fft(weights, bias, order, lower, upper, steps, block=64):
     """The Hairer-Lubich-Schlichte splitting of fast fractional codes: O(steps log^2 steps)."""
     states, levels = lower.shape

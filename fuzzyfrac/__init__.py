@@ -1,10 +1,12 @@
 """Fuzzy fractional-order difference systems, after Shiri et al. (IJOCTA 15(4), 2025)."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .analysis.nabla import nabla_difference, nabla_sum
 from .analysis.summaries import defuzzify, membership
+from .failures import DivergenceWarning, ToleranceWarning
 from .forecasting.backtest import backtest
 from .forecasting.forecaster import Forecaster
 from .fuzzy.number import FuzzyNumber, trapezoidal, triangular
@@ -13,7 +15,6 @@ from .learning.train import FitWarning, Training, train
 from .models.network import Network
 from .models.system import System
 from .saving.files import load, save
-from .simulation.failures import DivergenceWarning, ToleranceWarning
 from .simulation.simulate import simulate
 from .sweeps.sweep import sweep
 from .version import __version__
@@ -50,7 +51,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> ModuleType:
     if name == "plot":  # Matplotlib is slow to import, so it waits for the first plot.
         return importlib.import_module(".plot", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

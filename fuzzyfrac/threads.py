@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import threading
@@ -161,6 +162,13 @@ class Pool:
                 self._progress.cancelled = True
                 raise
         self.report(0.0)
+
+
+def balance(count: int, most: int, multiple: int) -> tuple[int, int]:
+    """(size, parts): even parts of at most `most` that cover `count`, for `multiple` threads."""
+    parts = min(count, multiple * math.ceil(count / most / multiple))
+    size = math.ceil(count / parts)
+    return size, math.ceil(count / size)
 
 
 def usable_cores() -> int:

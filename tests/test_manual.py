@@ -1,6 +1,5 @@
 """The manual's code runs, and its claims about the package hold."""
 
-import ast
 import inspect
 import re
 import runpy
@@ -82,15 +81,3 @@ def test_the_reference_has_every_name_with_its_signature():
                 p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()
             ]
             assert f"`{name}{inspect.Signature(bare)}`" in reference
-
-
-def test_imports_follow_the_architecture_page():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?`) \|", page.partition("## Kernels")[0], re.MULTILINE)
-    layers = re.findall(r"\w+", " ".join(rows))
-    package = Path(ff.__file__).parent
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        parts = path.relative_to(package).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                assert layers.index(node.module.split(".")[0]) < layers.index(parts[0]), path

@@ -52,6 +52,7 @@ LONG_CALLS = {  # Run with n = 0 to compile, and then with n = 1.
     "simulate": "ff.simulate(STABLE, BOX, 10 ** (9 * n), keep=[-1])",
     "zadeh": "ff.simulate(FIGURES, BOX, 20_000**n, method='zadeh', max_boxes=999)",
     "sweep": "ff.sweep(STABLE, BOX, 10 ** (8 * n), {'order': [1] * 99}, keep=[-1], reduce=abs)",
+    "gradient": "ff.energy_gradient(STABLE, *np.ones((2, 10**5, 2)), steps=10 ** (6 * n))",
     "adam": "ff.train(STABLE, *np.ones((2, 10**5, 2)), optimizer='adam', epochs=10 ** (6 * n))",
 }
 

@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..checks import OPERATORS, Floats, one_of, positive_number, real_array, unit_interval
+from ..engine.memory.sums import sum_in_place
 from ..engine.nesting import restore_nesting
-from ..engine.sums import sum_in_place
 from ..labels import by_state
 from ..simulation.layout import check_result
 from ..threads import Pool

@@ -5,42 +5,42 @@ minus the lower bound, so that at both ends a larger number is further out.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ..jit import LANES, Array, Int, Scratch, Variable, choose, loop, when, where
-from .program import Table
+from ..jit import LANES, Doubles, F, Index, Int, Mask, Pack, Scratch, Variable, choose, loop, when
+from ..jit.maths import maximum, minimum, where
 
 TOUCHING = 1 + 1e-9  # A cut that ends on a box's face meets it, whatever the rounding.
 
 
-class Goal(NamedTuple):
+class Goal(NamedTuple, Generic[F]):
     """Fixed for a round of boxes, so that no verdict depends on the threads."""
 
-    left: Table  # (input, level): the inputs' spreads.
-    right: Table
-    ceiling: Table  # The best outer bounds so far.
-    attained: Table
-    tolerance: Table  # (kept, state)
+    left: F  # (input, level): the inputs' spreads.
+    right: F
+    ceiling: F  # The best outer bounds so far.
+    attained: F
+    tolerance: F  # (kept, state)
 
 
-class Bounds(NamedTuple):
+class Bounds(NamedTuple, Generic[F]):
     """One thread's running maxima."""
 
-    attained: Table
-    settled: Table  # Outer bounds over the boxes that are tight enough.
-    unsettled: Table  # And over the others.
+    attained: F
+    settled: F  # Outer bounds over the boxes that are tight enough.
+    unsettled: F  # And over the others.
 
 
 class Enclosure:
-    def __init__(self, scratch: Scratch, goal: Goal, bounds: Bounds) -> None:
+    def __init__(self, scratch: Scratch, goal: Goal[Doubles], bounds: Bounds[Doubles]) -> None:
         self.goal, self.bounds = goal, bounds
         self.inputs, self.levels = goal.left.shape
         self.overlap = scratch.packs(self.inputs, 2)
         self.outer = scratch.packs(self.levels // LANES, *goal.tolerance.shape, 2)
 
-    def add(self, middle: Array, half: Array, form: Callable[[Int, Int, Any], Any]) -> Any:
+    def add(self, middle: Doubles, half: Doubles, form: Callable[[Int, Int, Index], Pack]) -> Pack:
         """Take in a box whose form(row, state, ·) is (centre, slopes…, error). 1 if too loose."""
         first, stop = self._levels_crossed(middle, half)
         loose = Variable(0.0)
@@ -58,13 +58,13 @@ class Enclosure:
                     index = (row, state, end, level)
                     is_finite = abs(peak) + error < np.inf
                     # Some trajectory passes peak - error, so by continuity one ends there.
-                    inner: Any = where(meets & is_finite, peak - error, -np.inf)
+                    inner = where(meets & is_finite, peak - error, -np.inf)
                     ceiling = self.goal.ceiling.read(index, LANES)
-                    outer = where(is_finite, np.minimum(peak + error, ceiling), ceiling)
+                    outer = where(is_finite, minimum(peak + error, ceiling), ceiling)
                     outer = where(meets, outer, -np.inf)
                     self.outer[level // LANES, row, state, end] = outer
                     _raise(self.bounds.attained, index, inner)
-                    best = np.maximum(inner, self.goal.attained.read(index, LANES))
+                    best = maximum(inner, self.goal.attained.read(index, LANES))
                     loose.value = where(
                         outer > best + self.goal.tolerance[row, state], 1.0, loose.value
                     )
@@ -89,7 +89,7 @@ class Enclosure:
             for state in loop(self.goal.tolerance.shape[1]):
                 yield row, state
 
-    def _cut(self, side: Int, level: Int, middle: Array, half: Array) -> tuple[Any, Any]:
+    def _cut(self, side: Int, level: Int, middle: Doubles, half: Doubles) -> tuple[Pack, Pack]:
         """An input's cuts, in units that make the box [-1, 1]."""
         low, high = (
             -self.goal.left.read((side, level), LANES),
@@ -97,7 +97,7 @@ class Enclosure:
         )
         return (low - middle[side]) / half[side], (high - middle[side]) / half[side]
 
-    def _levels_crossed(self, middle: Array, half: Array) -> tuple[Int, Int]:
+    def _levels_crossed(self, middle: Doubles, half: Doubles) -> tuple[Int, Int]:
         """From the narrowest cut that holds the box to the last that meets it, in whole packs.
 
         Wider cuts need no visit: they get these bounds when the cuts are nested.
@@ -107,22 +107,22 @@ class Enclosure:
             margin, gap = Variable(np.inf), Variable(-np.inf)
             for side in loop(self.inputs):
                 low, high = self._cut(side, level, middle, half)
-                margin.value = np.minimum(margin.value, np.minimum(-low, high))
-                gap.value = np.maximum(gap.value, np.maximum(low, -high))
+                margin.value = minimum(margin.value, minimum(-low, high))
+                gap.value = maximum(gap.value, maximum(low, -high))
             first.value = choose((margin.value >= 1).any(), level, first.value)
             stop.value = choose((gap.value <= TOUCHING).any(), level + LANES, stop.value)
         return first.value, stop.value
 
-    def _find_overlap(self, middle: Array, half: Array, level: Int) -> Any:
+    def _find_overlap(self, middle: Doubles, half: Doubles, level: Int) -> Mask:
         """Keep the middle and half-side of the box's part in each cut, and say which it meets."""
         gap = Variable(-np.inf)
         for side in loop(self.inputs):
             low, high = self._cut(side, level, middle, half)
-            gap.value = np.maximum(gap.value, np.maximum(low, -high))
-            low, high = np.maximum(low, -1.0), np.minimum(high, 1.0)
+            gap.value = maximum(gap.value, maximum(low, -high))
+            low, high = maximum(low, -1.0), minimum(high, 1.0)
             self.overlap[side, 0], self.overlap[side, 1] = 0.5 * (low + high), 0.5 * (high - low)
         return gap.value <= TOUCHING
 
 
-def _raise(bounds: Array, index: tuple[Any, ...], value: Any) -> None:
-    bounds.write(index, np.maximum(bounds.read(index, LANES), value), LANES)
+def _raise(bounds: Doubles, index: tuple[Index, ...], value: Pack) -> None:
+    bounds.write(index, maximum(bounds.read(index, LANES), value), LANES)

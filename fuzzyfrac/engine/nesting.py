@@ -1,19 +1,22 @@
 """Rounding can cross two neighbouring levels by an ulp. This puts the output back in order."""
 
+import operator
+
 import numpy as np
 
-from ..jit import LANES, Array, Scratch, Variable, Workspace, kernel, loop, when, where
+from ..checks import Floats
+from ..jit import LANES, Doubles, Scratch, Variable, Workspace, kernel, loop, when
+from ..jit.maths import fmax, where
 from ..threads import Pool
-from .program import Table
 
 VALUES_PER_CALL = 2**20
 
 
 @kernel
-def nest(scratch: Scratch, lower: Array, upper: Array, moved: Array) -> None:
+def nest(scratch: Scratch, lower: Doubles, upper: Doubles, moved: Doubles) -> None:
     pairs = lower.shape[1] - 1
     for row in loop(lower.shape[0]):
-        for ends, outside in ((lower[row], lambda a, b: a < b), (upper[row], lambda a, b: a > b)):
+        for ends, outside in ((lower.at(row), operator.lt), (upper.at(row), operator.gt)):
             crossed = Variable(0.0)
             for level in loop(0, pairs, LANES):
                 wider, narrower = (
@@ -27,10 +30,10 @@ def nest(scratch: Scratch, lower: Array, upper: Array, moved: Array) -> None:
                     end = ends[pairs - back]
                     extreme.value = where(outside(extreme.value, end), extreme.value, end)
                     ends[pairs - back] = extreme.value
-                    moved[row] = np.fmax(moved[row], abs(extreme.value - end))
+                    moved[row] = fmax(moved[row], abs(extreme.value - end))
 
 
-def restore_nesting(lower: Table, upper: Table, pool: Pool) -> Table:
+def restore_nesting(lower: Floats, upper: Floats, pool: Pool) -> Floats:
     """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis.
 
     Returns, for each set of cuts, the most that an end moved.

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from ..checks import Floats
+from ..failures import Failures
 from ..learning.train import FitWarning
-from ..simulation.failures import Failures
 from ..simulation.layout import labelled
 from ..version import __version__
 from .bands import FEWEST_ERRORS, Bands

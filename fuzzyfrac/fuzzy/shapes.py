@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..checks import Flags, Floats, Integers, real_array
-from ..operations import OPERATIONS, Cut
+from ..operations import OPERATIONS
 
 Spreads = tuple[Floats, Floats]
 Spread = Callable[[float], ArrayLike]
@@ -167,14 +167,14 @@ class Applied(Shape):
     def __init__(self, name: str, *operands: Shape) -> None:
         self.name, self.operands = name, operands
         with np.errstate(all="ignore"):
-            self.center = np.asarray(OPERATIONS[name].value(*(x.center for x in operands)))
+            self.center = OPERATIONS[name].array_value([x.center for x in operands])
         if not np.isfinite(self.center).all():
             raise ValueError(f"{name} overflows, or is not defined, at this fuzzy number's center")
 
     def combine(self, r: Floats, *operands: Spreads) -> Spreads:
-        cuts = [Cut(x.center[..., None], *s) for x, s in zip(self.operands, operands, strict=True)]
+        cuts = [(x.center[..., None], *s) for x, s in zip(self.operands, operands, strict=True)]
         with np.errstate(all="ignore"):
-            f, g = OPERATIONS[self.name].enclose(self.center[..., None], *cuts)
+            f, g = OPERATIONS[self.name].array_spreads(self.center[..., None], cuts)
         lost = ~(np.isfinite(f) & np.isfinite(g))
         return np.where(lost, np.inf, f), np.where(lost, np.inf, g)
 

@@ -1,4 +1,4 @@
-"""Vector code for Numba, written as ordinary Python.
+"""The kernel language: vector code for Numba, written as ordinary Python.
 
 Numba does not vectorise `exp` or `tanh`, and its loops treat the last few lanes differently from
 the rest. Here a function decorated with `kernel` runs once, at compile time, on symbolic values,
@@ -6,26 +6,35 @@ and each operation on them emits one LLVM instruction. So Python's own loops, cl
 cost nothing at run time, and `loop`, `when` and `switch` are the control flow that remains.
 """
 
-from .arrays import Array, Scratch
-from .control import Variable, loop, switch, when
-from .kernel import Workspace, kernel
+from .arrays import Doubles, Ints, Packs, Scratch
+from .control import Variable, loop, repeat_while, switch, when
+from .kernel import F, I, N, Workspace, kernel
 from .product import product
-from .values import LANES, Int, Pack, choose, smaller, where
+from .values import LANES, Index, Int, Mask, Pack, Real, Truth, choose, smaller
 
 __all__ = [
     "LANES",
-    "Array",
+    "Doubles",
+    "F",
+    "I",
+    "Index",
     "Int",
+    "Ints",
+    "Mask",
+    "N",
     "Pack",
+    "Packs",
+    "Real",
     "Scratch",
+    "Truth",
     "Variable",
     "Workspace",
     "choose",
     "kernel",
     "loop",
     "product",
+    "repeat_while",
     "smaller",
     "switch",
     "when",
-    "where",
 ]

@@ -4,140 +4,200 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar, Self, TypeVar
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from .control import loop, when
-from .values import DOUBLE, INDEX, LANES, PACK, Int, Pack, call, smaller, splat, target
+from .emitter import Emitted, KernelError, allocate, call, emitter
+from .values import DOUBLE, INDEX, LANES, PACK, Index, Int, Pack, Real, smaller, splat
 
-Index = Int | int
+Place = Int | int | tuple[Index, ...]
 
 
 class Array:
-    """A C-ordered array of integers, doubles or packs. Fewer indices than axes give a view.
+    """A C-ordered array. Brackets take an index for every axis; `at` gives a view."""
 
-    A double is read into every lane of a pack, and written from the first.
-    """
+    element: ClassVar[ir.Type]
 
-    def __init__(self, data: Any, element: Any, shape: Sequence[Index]) -> None:
-        self.data = target.builder.bitcast(data, element.as_pointer())
-        self.element = element
+    def __init__(self, data: ir.Value, shape: Sequence[Index]) -> None:
+        self._data = Emitted(emitter.builder.bitcast(data, self.element.as_pointer()))
         self.shape = tuple(map(Int.of, shape))
-
-    def _address(self, index: Index | tuple[Index, ...]) -> tuple[Any, tuple[Int, ...]]:
-        """A pointer to the indexed part, and that part's shape."""
-        indices = index if isinstance(index, tuple) else (index,)
-        offset = Int.of(0)
-        for position, size in zip(indices, self.shape, strict=False):
-            if target.context.enable_boundscheck:
-                _check_bounds(Int.of(position), size)
-            offset = offset * size + position
-        rest = self.shape[len(indices) :]
-        return target.builder.gep(self.data, [math.prod(rest, start=offset).code]), rest
-
-    def __getitem__(self, index: Index | tuple[Index, ...]) -> Any:
-        address, rest = self._address(index)
-        if rest:
-            return Array(address, self.element, rest)
-        code = target.builder.load(address)
-        if self.element == INDEX:
-            return Int(code)
-        return Pack(code if self.element == PACK else splat(code))
-
-    def __setitem__(self, index: Index | tuple[Index, ...], value: Any) -> None:
-        address, rest = self._address(index)
-        if rest:
-            Array(address, self.element, rest).fill(value)
-            return
-        code = Int.of(value).code if self.element == INDEX else Pack.of(value).code
-        if self.element == DOUBLE:
-            code = target.builder.extract_element(code, INDEX(0))
-        target.builder.store(code, address)
 
     @property
     def size(self) -> Int:
         return math.prod(self.shape, start=Int.of(1))
 
-    @property
-    def lanes(self) -> Array:
-        """An array of packs, seen as doubles with one more axis."""
-        return Array(self.data, DOUBLE, (*self.shape, LANES))
+    def at(self, *indices: Index) -> Self:
+        if len(indices) > len(self.shape):
+            raise KernelError(f"{len(indices)} indices are too many for {len(self.shape)} axes")
+        offset, rest = Int.of(0), self.shape[len(indices) :]
+        for position, size in zip(indices, self.shape, strict=False):
+            _check_bounds(Int.of(position), size)
+            offset = offset * size + position
+        first = emitter.builder.gep(self._data.code, [math.prod(rest, start=offset).code])
+        return type(self)(first, rest)
 
-    def reshape(self, *shape: Index) -> Array:
-        return Array(self.data, self.element, shape)
+    def part(self, first: Index, *shape: Index) -> Self:
+        """A view with a shape of its own, from the element at this flat position on."""
+        view = type(self)(emitter.builder.gep(self._data.code, [Int.of(first).code]), shape)
+        if emitter.fail_out_of_bounds:
+            _check_bounds(first + view.size, self.size + 1)
+        return view
 
-    def fill(self, value: Any) -> None:
-        flat = self.reshape(self.size)
+    def _address(self, place: Place) -> ir.Value:
+        view = self.at(*place) if isinstance(place, tuple) else self.at(place)
+        if view.shape:
+            raise KernelError(f"an element needs {len(self.shape)} indices: use `at` for a view")
+        return view._data.code
+
+
+class Ints(Array):
+    """Integers. The last three methods are atomic, for signals between threads."""
+
+    element = INDEX
+
+    def __getitem__(self, place: Place) -> Int:
+        return Int(emitter.builder.load(self._address(place)))
+
+    def __setitem__(self, place: Place, value: Index) -> None:
+        emitter.builder.store(Int.of(value).code, self._address(place))
+
+    def watch(self, place: Place) -> Int:
+        return Int(emitter.builder.load_atomic(self._address(place), "acquire", 8))
+
+    def raise_to(self, place: Place, value: Int) -> Int:
+        """Keep the larger of the two, and give what was there."""
+        return Int(emitter.builder.atomic_rmw("max", self._address(place), value.code, "acq_rel"))
+
+    def increment(self, place: Place) -> None:
+        emitter.builder.atomic_rmw("add", self._address(place), INDEX(1), "acq_rel")
+
+
+class _Reals(Array):
+    def __setitem__(self, place: Place, value: Real) -> None:
+        code = Pack.of(value).code
+        if self.element == DOUBLE:
+            code = emitter.builder.extract_element(code, INDEX(0))
+        emitter.builder.store(code, self._address(place), align=8)
+
+    def __getitem__(self, place: Place) -> Pack:
+        code = emitter.builder.load(self._address(place), align=8)
+        return Pack(splat(code) if self.element == DOUBLE else code)
+
+    def fill(self, value: Real) -> None:
+        flat = self.part(0, self.size)
         for i in loop(self.size):
             flat[i] = value
 
-    def read(self, index: Index | tuple[Index, ...], count: Index) -> Any:
-        """Up to eight consecutive doubles as a pack, with zeros in the lanes past `count`."""
-        address, mask = self._run(index, count)
+
+class Doubles(_Reals):
+    """A double is read into every lane of a pack, and written from the first."""
+
+    element = DOUBLE
+
+    def as_packs(self) -> Packs:
+        """A flat view, eight at a time."""
+        return Packs(self._data.code, (self.size // LANES,))
+
+    def read(self, place: Place, count: Index) -> Pack:
+        """Up to eight consecutive doubles, with zeros in the lanes past `count`."""
+        address, mask = self._run(place, count)
         name = f"masked.load.v{LANES}f64.p0"
         return Pack(call(name, PACK, address, ir.IntType(32)(8), mask, PACK(None)))
 
-    def write(
-        self, index: Index | tuple[Index, ...], pack: Pack, count: Index, stride: Index = 1
-    ) -> None:
+    def write(self, place: Place, pack: Pack, count: Index, stride: Index = 1) -> None:
         """Store the first `count` lanes, `stride` doubles apart."""
-        stride = Int.of(stride)
-        address, mask = self._run(index, count)
-        with when(stride == 1):
+        address, mask = self._run(place, count)
+        with when(Int.of(stride) == 1):
             name = f"masked.store.v{LANES}f64.p0"
             call(name, ir.VoidType(), pack.code, address, ir.IntType(32)(8), mask)
-        with when(stride != 1):
-            spilled = Array(cgutils.alloca_once_value(target.builder, pack.code), DOUBLE, (LANES,))
-            column = Array(address, DOUBLE, (LANES, stride))
+        with when(Int.of(stride) != 1):
+            lanes = Doubles(allocate(pack.code), (LANES,))
+            column = Doubles(address, (LANES, stride))
             for lane in loop(smaller(count, LANES)):
-                column[lane, 0] = spilled[lane]
+                column[lane, 0] = lanes[lane]
 
-    def _run(self, index: Index | tuple[Index, ...], count: Index) -> tuple[Any, Any]:
-        address = target.builder.bitcast(self._address(index)[0], PACK.as_pointer())
-        return address, (Pack.lane_numbers() < count).code
+    def pick(self, positions: Sequence[Int]) -> Pack:
+        """A pack of the doubles at eight flat positions."""
+        builder, flat, code = emitter.builder, self.part(0, self.size), PACK(ir.Undefined)
+        for lane, position in enumerate(positions):
+            code = builder.insert_element(code, builder.load(flat._address(position)), INDEX(lane))
+        return Pack(code)
+
+    def _run(self, place: Place, count: Index) -> tuple[ir.Value, ir.Value]:
+        address = emitter.builder.bitcast(self._address(place), PACK.as_pointer())
+        return address, (Pack.lane_numbers() < Int.of(count).as_pack()).code
+
+
+class Packs(_Reals):
+    element = PACK
+
+    @property
+    def lanes(self) -> Doubles:
+        """The same memory as doubles, with one more axis."""
+        return Doubles(self._data.code, (*self.shape, LANES))
 
 
 def _check_bounds(position: Int, size: Int) -> None:
     """All checks share one exit. With Numba's own, one for each, a kernel compiles for minutes."""
-    builder = target.builder
-    if target.out_of_bounds is None:
-        target.out_of_bounds = builder.append_basic_block("out_of_bounds")
-        with builder.goto_block(target.out_of_bounds):
-            target.context.call_conv.return_user_exc(
-                builder, IndexError, ("index is out of bounds",)
-            )
+    builder = emitter.builder
+    if emitter.fail_out_of_bounds is None:
+        return
+    if emitter.out_of_bounds is None:
+        emitter.out_of_bounds = builder.append_basic_block("out_of_bounds")
+        with builder.goto_block(emitter.out_of_bounds):
+            emitter.fail_out_of_bounds()
     inside = builder.append_basic_block("inside")
-    builder.cbranch(
-        builder.icmp_unsigned("<", position.code, size.code), inside, target.out_of_bounds
-    )
+    is_inside = builder.icmp_unsigned("<", position.code, size.code)
+    builder.cbranch(is_inside, inside, emitter.out_of_bounds)
     builder.position_at_end(inside)
 
 
+A = TypeVar("A", bound=Array)
+
+
 class Scratch:
-    """Working memory. A kernel takes all its arrays, then calls `claim`.
+    """Working memory. A kernel takes all its arrays, and only then uses them, after `claim`.
 
     The layout depends only on the sizes, so a later call finds what an earlier one left.
     """
 
-    def __init__(self, buffer: Array) -> None:
-        start = Int(target.builder.ptrtoint(buffer.data, INDEX))
-        self._buffer = buffer
+    def __init__(self, buffer: Doubles) -> None:
+        start = Int(emitter.builder.ptrtoint(buffer._data.code, INDEX))
+        self._buffer, self._block = buffer, emitter.blocks[-1]
         self._used = (LANES - start // 8 % LANES) % LANES  # Packs start on a cache line.
+        self._unclaimed: list[tuple[Array, Emitted]] = []
+        self._is_claimed = False
 
-    def packs(self, *shape: Index) -> Array:
-        return self._take(PACK, shape, LANES)
+    def packs(self, *shape: Index) -> Packs:
+        return self._take(Packs, shape, LANES)
 
-    def doubles(self, *shape: Index) -> Array:
-        return self._take(DOUBLE, shape, 1)
+    def doubles(self, *shape: Index) -> Doubles:
+        return self._take(Doubles, shape, 1)
 
-    def _take(self, element: Any, shape: Sequence[Index], width: int) -> Array:
-        array = Array(target.builder.gep(self._buffer.data, [self._used.code]), element, shape)
+    def ints(self, *shape: Index) -> Ints:
+        return self._take(Ints, shape, 1)
+
+    def _take(self, kind: type[A], shape: Sequence[Index], width: int) -> A:
+        if self._is_claimed or emitter.blocks[-1] is not self._block:
+            raise KernelError("scratch space must be taken before `claim`, and outside any block")
+        array = kind(emitter.builder.gep(self._buffer._data.code, [self._used.code]), shape)
         self._used += (array.size * width + LANES - 1) // LANES * LANES
+        self._unclaimed.append((array, array._data))
+        array._data = _Unclaimed(array._data.code)
         return array
 
     def claim(self) -> None:
         """Leave the kernel, asking for a larger buffer, unless everything fits."""
         with when(self._used > self._buffer.size):
-            target.context.call_conv.return_value(target.builder, (self._used + LANES).code)
+            emitter.leave((self._used + LANES).code)
+        for array, data in self._unclaimed:
+            array._data = data
+        self._is_claimed = True
+
+
+class _Unclaimed(Emitted):
+    @property
+    def code(self) -> ir.Value:
+        raise KernelError("scratch space is used before `claim` has checked that it fits")

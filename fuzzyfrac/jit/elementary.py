@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .control import Variable, loop, when
-from .values import BITS, DOUBLE, LANES, PACK, PACK_FUNCTIONS, Pack, call, splat, target, where
+from .emitter import call, emitter
+from .values import BITS, DOUBLE, LANES, PACK, PACK_FUNCTIONS, Pack, splat, where
 
 # The leading parts end in zero bits, so that their multiples are exact.
 LN2 = (0.6931471803691238, 1.9082149292705877e-10)
@@ -30,7 +31,7 @@ def _series(x: Pack, coefficients: Sequence[float]) -> Pack:
 
 
 def _on_bits(x: Pack, instruction: str, operand: int) -> Pack:
-    builder = target.builder
+    builder = emitter.builder
     bits = getattr(builder, instruction)(builder.bitcast(x.code, BITS), BITS([operand] * LANES))
     return Pack(builder.bitcast(bits, PACK))
 
@@ -106,14 +107,15 @@ def _sine(x: Pack, quarter_turns: int) -> Pack:
     far = abs(x) > 1e6  # There the multiples of HALF_PI are no longer exact.
     with when(far.any()):
         for lane in loop(LANES):
-            scalar = target.builder.extract_element(x.code, lane.code)
+            scalar = emitter.builder.extract_element(x.code, lane.code)
             exact = Pack(splat(call(("sin.f64", "cos.f64")[quarter_turns], DOUBLE, scalar)))
-            result.value = where(far & (Pack.lane_numbers() == lane), exact, result.value)
-    return Pack.of(result.value)
+            result.value = where(far & (Pack.lane_numbers() == lane.as_pack()), exact, result.value)
+    return result.value
 
 
 def _power(base: Pack, exponent: Pack) -> Pack:
     size = where(exponent == 0, 1, _exp(exponent * _log(abs(base))))
+    size = where(exponent == 1, abs(base), size)  # Exactly, so that order 1 is the plain loop.
     whole, half = exponent == exponent.apply("floor"), 0.5 * exponent
     sign = where(whole, where(half == half.apply("floor"), 1, -1), np.nan)
     return where(base < 0, sign * size, size)

@@ -1,23 +1,36 @@
-"""Compile a kernel with Numba on its first call, and cache it on disk."""
+"""A kernel as Python calls it: compiled on first use, with scratch space that grows to fit."""
 
-import contextlib
 import hashlib
 from collections import deque
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
-from typing import Any, ClassVar, cast
+from typing import ClassVar, Protocol
 
-import numba
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from typing_extensions import TypeVar
 
-from ..checks import require_memory
-from . import elementary  # noqa: F401 (teaches packs NumPy's functions)
-from .arrays import Array, Scratch
-from .values import DOUBLE, INDEX, Int, Pack, splat, target
+from ..checks import Floats, Integers, require_memory
+from .compiler import compile_kernel
+
+# A named tuple of arguments is generic in these. Bare, it is what Python passes. A kernel's body
+# sees it as Name[Doubles, Ints, Int].
+F = TypeVar("F", default=Floats)
+I = TypeVar("I", default=Integers)  # noqa: E741
+N = TypeVar("N", default=int)
+
+
+def _source_digest() -> str:
+    """Of all the code that a kernel can hold. Numba alone would notice edits to one file only."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in ("jit", "operations", "program", "engine"):
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+# Taken at import: after an upgrade under a running process, the files are not the code in use.
+SOURCE_DIGEST = _source_digest()
 
 
 class Workspace:
@@ -26,7 +39,7 @@ class Workspace:
     Small buffers are handed on, since touching fresh pages takes longer than a short run.
     """
 
-    _spare: ClassVar[deque[Any]] = deque(maxlen=16)
+    _spare: ClassVar[deque[Floats]] = deque(maxlen=16)
 
     def __init__(self) -> None:
         try:
@@ -39,68 +52,23 @@ class Workspace:
             self._spare.append(self.buffer)
 
 
-def kernel(body: Callable[..., None]) -> Callable[..., None]:
+class Kernel(Protocol):
+    def __call__(self, workspace: Workspace, *arguments: object) -> None: ...
+
+
+def kernel(body: Callable[..., None]) -> Kernel:
     """Turn `body(scratch, *arguments)` into the compiled `function(workspace, *arguments)`.
 
     Arguments are integers, floats, named tuples of arguments, and C-ordered arrays of
     float64 or int64. The function releases the GIL.
     """
+    # Only the package's own kernels are in the digest, so only they are cached.
+    is_own = body.__module__.startswith("fuzzyfrac.")
+    compiled = cache(lambda: compile_kernel(body, SOURCE_DIGEST if is_own else None))
 
-    def signature(typing_context: Any, buffer: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, codes: Any) -> Any:
-            target.context, target.builder, target.out_of_bounds = context, builder, None
-            body(Scratch(_symbolic(buffer, codes[0])), *_symbolic(arguments, codes[1]))
-            return INDEX(0)
-
-        return types.int64(buffer, arguments), generate
-
-    _BODIES[name := f"{body.__module__}.{body.__name__}"] = intrinsic(signature)
-
-    def run(workspace: Workspace, *arguments: Any) -> None:
-        while needed := _compiled(name)(workspace.buffer, arguments):
+    def run(workspace: Workspace, *arguments: object) -> None:
+        while needed := compiled()(workspace.buffer, arguments):
             require_memory(8 * needed, "the working memory", "Use fewer states or steps.")
             workspace.buffer = np.empty(needed)
 
     return run
-
-
-_BODIES: dict[str, Any] = {}
-
-
-def _entry(buffer: Any, arguments: Any) -> Any:
-    return body(buffer, arguments)  # type: ignore[name-defined]  # noqa: F821
-
-
-@cache
-def _compiled(name: str) -> Any:
-    # The body goes in as a global: Numba's cache never finds a closure again in a new process.
-    entry = FunctionType(_entry.__code__, {"body": _BODIES[name], "__name__": __name__})
-    # The cache file takes this name. Numba itself would notice edits to this one file only.
-    entry.__qualname__ = f"{name.rpartition('.')[2]}_{_source_digest()}"
-    function = numba.njit(entry, nogil=True, error_model="numpy")
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        function.enable_caching()
-    return function
-
-
-@cache
-def _source_digest() -> str:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
-    for folder in ("jit", "operations", "engine"):
-        for path in sorted((package / folder).glob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-def _symbolic(kind: Any, code: Any) -> Any:
-    """A Numba argument as the kernel's body sees it."""
-    builder = target.builder
-    if isinstance(kind, types.BaseTuple):
-        items = map(_symbolic, cast(Any, kind), cgutils.unpack_tuple(builder, code))
-        return getattr(kind, "instance_class", lambda *items: items)(*items)
-    if isinstance(kind, types.Array) and kind.layout == "C":
-        array = target.context.make_array(kind)(target.context, builder, code)
-        shape = [Int(size) for size in cgutils.unpack_tuple(builder, array.shape)]
-        return Array(array.data, {types.float64: DOUBLE, types.int64: INDEX}[kind.dtype], shape)
-    return {types.int64: Int, types.float64: lambda code: Pack(splat(code))}[kind](code)

@@ -1,13 +1,12 @@
 """The one matrix product, behind the weights, the memory and their derivatives."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from .arrays import Index
 from .control import Variable, loop
-from .values import Int, Pack, target
+from .emitter import emitter
+from .values import Index, Int, Pack, Real
 
-Entry = Callable[[Int, Int], Any]
+Entry = Callable[[Int, Int], Pack]
 
 
 def product(
@@ -15,32 +14,36 @@ def product(
     left: Entry,
     right: Entry,
     store: Callable[[Int, Int, Pack], None],
-    initial: Entry = lambda i, j: 0.0,
+    initial: Callable[[Int, Int], Real] = lambda i, j: 0.0,
 ) -> None:
     """`store(i, j, initial(i, j) + Σ_k left(i, k) · right(k, j))`, for shape (i, k, j).
 
-    A tile of sums stays in registers. Every sum runs over k in order, so its rounding does not
-    depend on the tile that it falls in.
+    A patch of sums stays in registers. Every sum runs over k in order, so its rounding does not
+    depend on the patch that it falls in.
     """
-    height, depth, width = shape
-    # AVX-512 has registers for 32 packs; other processors have them for 8 to 16.
-    roomy = "+avx512f" in target.context.codegen().magic_tuple()[2]
-    tiles = {4: (4, 2, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if roomy else {2: (2, 1), 1: (4, 1)}
-    for columns in _groups(width, list(tiles)):
-        for rows in _groups(height, tiles[len(columns)]):
-            sums = [[Variable(initial(i, j)) for j in columns] for i in rows]
-            for k in loop(depth):
-                rights = [right(k, j) for j in columns]
-                for i, row in zip(rows, sums, strict=True):
-                    factor = left(i, k)
-                    for total, value in zip(row, rights, strict=True):
-                        total += factor * value
+    height, length, width = shape
+
+    def patch(rows: list[Int], columns: list[Int]) -> None:
+        sums = [[Variable(initial(i, j)) for j in columns] for i in rows]
+        for k in loop(length):
+            rights = [right(k, j) for j in columns]
             for i, row in zip(rows, sums, strict=True):
-                for j, total in zip(columns, row, strict=True):
-                    store(i, j, total.value)
+                factor = left(i, k)
+                for total, value in zip(row, rights, strict=True):
+                    total += factor * value
+        for i, row in zip(rows, sums, strict=True):
+            for j, total in zip(columns, row, strict=True):
+                store(i, j, total.value)
+
+    # AVX-512 has registers for 32 packs; other processors have them for 8 to 16.
+    many = emitter.has_many_registers
+    heights = {4: (4, 2, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if many else {2: (2, 1), 1: (4, 1)}
+    for columns in runs(width, list(heights)):
+        for rows in runs(height, heights[len(columns)]):
+            patch(rows, columns)
 
 
-def _groups(count: Index, sizes: Sequence[int]) -> Iterator[list[Int]]:
+def runs(count: Index, sizes: Sequence[int]) -> Iterator[list[Int]]:
     """Cover range(count) with runs of the given sizes, the longest first."""
     if isinstance(count, int):
         for begin in range(0, count, sizes[0]):

@@ -2,107 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable
+from typing import NoReturn, Self, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+
+from .emitter import Emitted, KernelError, call, emitter
 
 LANES = 8
 INDEX, DOUBLE = ir.IntType(64), ir.DoubleType()
 PACK, BITS = ir.VectorType(DOUBLE, LANES), ir.VectorType(INDEX, LANES)
 
-# The function being compiled. One is enough: Numba compiles under a global lock.
-target = SimpleNamespace(builder=None, context=None, out_of_bounds=None)
+Index: TypeAlias = "Int | int"
+Real: TypeAlias = "Pack | float"
 
 # What NumPy's functions do to packs, so that one formula serves arrays and kernels.
-PACK_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+PACK_FUNCTIONS: dict[object, Callable[..., Value]] = {}
 
 
-def call(intrinsic: str, result: Any, *arguments: Any) -> Any:
-    """Call an LLVM intrinsic."""
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(target.builder.module, signature, f"llvm.{intrinsic}")
-    return target.builder.call(function, arguments)
-
-
-def splat(scalar: Any) -> Any:
+def splat(scalar: ir.Value) -> ir.Value:
     vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
-    first = target.builder.insert_element(vector, scalar, INDEX(0))
-    return target.builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), LANES)(None))
+    first = emitter.builder.insert_element(vector, scalar, INDEX(0))
+    return emitter.builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-class Value:
-    """One LLVM value. Python's `if` cannot branch on it: use `when` or `np.where`."""
+class Value(Emitted):
+    def __bool__(self) -> NoReturn:
+        raise KernelError("`if`, `and` and `or` cannot see a kernel's value: use `when`, & and |")
 
-    def __init__(self, code: Any) -> None:
-        self.code = code
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Real) -> Value:
+        return self.__array_function__(ufunc, (), map(Pack.of, inputs), {})
 
-    def __bool__(self) -> bool:
-        raise TypeError("a kernel's value is not known at compile time")
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
-        return PACK_FUNCTIONS[ufunc](*map(Pack.of, inputs))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: object, types: object, args: Iterable[object], kwargs: dict[str, object]
+    ) -> Value:
+        if function not in PACK_FUNCTIONS:
+            raise KernelError(f"kernels have no {function}")
         return PACK_FUNCTIONS[function](*args, **kwargs)
 
 
-class Truth(Value):
-    """The result of a comparison: one bit for integers, one per lane for packs."""
+class _Logical(Value):
+    def __and__(self, other: Self) -> Self:
+        return type(self)(emitter.builder.and_(self.code, other.code))
 
-    def __and__(self, other: Truth) -> Truth:
-        return Truth(target.builder.and_(self.code, other.code))
+    def __or__(self, other: Self) -> Self:
+        return type(self)(emitter.builder.or_(self.code, other.code))
 
-    def __or__(self, other: Truth) -> Truth:
-        return Truth(target.builder.or_(self.code, other.code))
+    def __invert__(self) -> Self:
+        return type(self)(emitter.builder.icmp_unsigned("==", self.code, self.code.type(None)))
 
-    def __invert__(self) -> Truth:
-        return Truth(target.builder.icmp_unsigned("==", self.code, self.code.type(None)))
+
+class Truth(_Logical):
+    """A comparison of integers."""
+
+
+class Mask(_Logical):
+    """A comparison of packs: one truth value for each lane."""
 
     def any(self) -> Truth:
         return Truth(call(f"vector.reduce.or.v{LANES}i1", ir.IntType(1), self.code))
 
 
-def _integer(instruction: str, *leading: str, swap: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Int, other: Int | int) -> Any:
+def _integer(instruction: str, swap: bool = False) -> Callable[[Int, Index], Int]:
+    def method(self: Int, other: Index) -> Int:
         operands = (self.code, Int.of(other).code)
-        code = getattr(target.builder, instruction)(*leading, *operands[:: -1 if swap else 1])
-        return Int(code) if code.type == INDEX else Truth(code)
+        return Int(getattr(emitter.builder, instruction)(*operands[:: -1 if swap else 1]))
 
     return method
+
+
+def _ordering(symbol: str) -> Callable[[Int, object], Truth]:
+    return lambda a, b: Truth(emitter.builder.icmp_signed(symbol, a.code, _as_int(b).code))
+
+
+def _as_int(value: object) -> Int:
+    if isinstance(value, int | np.integer):
+        return Int(INDEX(int(value)))
+    if not isinstance(value, Int):
+        raise KernelError(f"expected an integer; got a {type(value).__name__}")
+    return value
 
 
 class Int(Value):
     """An index. `//` and `%` are for values that are not negative."""
 
     @staticmethod
-    def of(value: Int | int) -> Int:
-        return value if isinstance(value, Int) else Int(INDEX(value))
+    def of(value: Index) -> Int:
+        return _as_int(value)
 
     __add__ = __radd__ = _integer("add")
     __mul__ = __rmul__ = _integer("mul")
     __sub__, __rsub__ = _integer("sub"), _integer("sub", swap=True)
     __floordiv__, __rfloordiv__ = _integer("udiv"), _integer("udiv", swap=True)
     __mod__ = _integer("urem")
-    __lt__, __le__ = _integer("icmp_signed", "<"), _integer("icmp_signed", "<=")
-    __gt__, __ge__ = _integer("icmp_signed", ">"), _integer("icmp_signed", ">=")
-    __eq__, __ne__ = _integer("icmp_signed", "=="), _integer("icmp_signed", "!=")
+    __lt__, __le__, __gt__, __ge__ = map(_ordering, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = _ordering("=="), _ordering("!=")  # type: ignore[assignment]
+
+    def as_pack(self) -> Pack:
+        return Pack(splat(emitter.builder.sitofp(self.code, DOUBLE)))
 
 
-def _comparison(operator: str) -> Callable[[Any, Any], Any]:
-    def method(self: Pack, other: Any) -> Truth:
-        builder = target.builder
-        compare = builder.fcmp_unordered if operator == "!=" else builder.fcmp_ordered
-        return Truth(compare(operator, self.code, Pack.of(other).code))
+def _comparison(symbol: str) -> Callable[[Pack, Real], Mask]:
+    def method(self: Pack, other: Real) -> Mask:
+        builder = emitter.builder
+        compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        return Mask(compare(symbol, self.code, Pack.of(other).code))
 
     return method
 
 
 class Pack(Value):
-    """Eight doubles that move in step.
+    """Eight doubles, its lanes, that move in step.
 
     `a * b + c` is fused here and nowhere else, so a formula rounds alike in every kernel.
     """
@@ -110,11 +122,11 @@ class Pack(Value):
     factors: tuple[Pack, Pack] | None = None
 
     @staticmethod
-    def of(value: Any) -> Pack:
+    def of(value: Real) -> Pack:
         if isinstance(value, Pack):
             return value
-        if isinstance(value, Int):
-            return Pack(splat(target.builder.sitofp(value.code, DOUBLE)))
+        if isinstance(value, Emitted):
+            raise KernelError(f"expected a pack; got a {type(value).__name__}")
         return Pack(PACK([float(value)] * LANES))
 
     @staticmethod
@@ -124,45 +136,47 @@ class Pack(Value):
     def apply(self, intrinsic: str, *others: Pack) -> Pack:
         return Pack(call(f"{intrinsic}.v{LANES}f64", PACK, self.code, *(x.code for x in others)))
 
-    def lane(self, index: Int | int) -> Pack:
-        """One lane's value, in every lane."""
-        return Pack(splat(target.builder.extract_element(self.code, Int.of(index).code)))
-
-    def fold(self, combine: Callable[[Pack, Pack], Pack]) -> Pack:
+    def fold(self, combine: Callable[[Pack, Pack], Pack] = operator.add) -> Pack:
         """All lanes combined pairwise; every lane holds the result."""
         for distance in (4, 2, 1):
             partner = ir.VectorType(ir.IntType(32), LANES)([i ^ distance for i in range(LANES)])
-            self = combine(self, Pack(target.builder.shuffle_vector(self.code, self.code, partner)))
+            swapped = emitter.builder.shuffle_vector(self.code, self.code, partner)
+            self = combine(self, Pack(swapped))
         return self
 
-    def __add__(self, other: Any) -> Pack:
+    def as_int(self) -> Int:
+        """The first lane, which must hold a whole number."""
+        builder = emitter.builder
+        return Int(builder.fptosi(builder.extract_element(self.code, INDEX(0)), INDEX))
+
+    def __add__(self, other: Real) -> Pack:
         other = Pack.of(other)
         for term, rest in ((other, self), (self, other)):
-            if term.factors:
+            if term.factors and term.exists:
                 return term.factors[0].apply("fmuladd", term.factors[1], rest)
-        return Pack(target.builder.fadd(self.code, other.code))
+        return Pack(emitter.builder.fadd(self.code, other.code))
 
-    def __mul__(self, other: Any) -> Pack:
+    def __mul__(self, other: Real) -> Pack:
         other = Pack.of(other)
-        result = Pack(target.builder.fmul(self.code, other.code))
+        result = Pack(emitter.builder.fmul(self.code, other.code))
         result.factors = (self, other)
         return result
 
     def __neg__(self) -> Pack:
-        if self.factors:
+        if self.factors and self.exists:
             return -self.factors[0] * self.factors[1]
-        return Pack(target.builder.fneg(self.code))
+        return Pack(emitter.builder.fneg(self.code))
 
-    def __sub__(self, other: Any) -> Pack:
+    def __sub__(self, other: Real) -> Pack:
         return self + -Pack.of(other)
 
-    def __rsub__(self, other: Any) -> Pack:
+    def __rsub__(self, other: Real) -> Pack:
         return Pack.of(other) - self
 
-    def __truediv__(self, other: Any) -> Pack:
-        return Pack(target.builder.fdiv(self.code, Pack.of(other).code))
+    def __truediv__(self, other: Real) -> Pack:
+        return Pack(emitter.builder.fdiv(self.code, Pack.of(other).code))
 
-    def __rtruediv__(self, other: Any) -> Pack:
+    def __rtruediv__(self, other: Real) -> Pack:
         return Pack.of(other) / self
 
     def __abs__(self) -> Pack:
@@ -170,19 +184,19 @@ class Pack(Value):
 
     __radd__, __rmul__ = __add__, __mul__
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
 
 
-def where(condition: Truth, chosen: Any, otherwise: Any) -> Pack:
+def where(condition: Mask | Truth, chosen: Real, otherwise: Real) -> Pack:
     codes = Pack.of(chosen).code, Pack.of(otherwise).code
-    return Pack(target.builder.select(condition.code, *codes))
+    return Pack(emitter.builder.select(condition.code, *codes))
 
 
-def choose(condition: Truth, chosen: Int | int, otherwise: Int | int) -> Int:
-    return Int(target.builder.select(condition.code, Int.of(chosen).code, Int.of(otherwise).code))
+def choose(condition: Truth, chosen: Index, otherwise: Index) -> Int:
+    return Int(emitter.builder.select(condition.code, Int.of(chosen).code, Int.of(otherwise).code))
 
 
-def smaller(first: Int | int, second: Int | int) -> Int:
+def smaller(first: Index, second: Index) -> Int:
     return choose(Int.of(first) < second, first, second)
 
 

@@ -3,12 +3,14 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Integers
 from ..engine.descent import Descent, descend
-from ..engine.energy import columns_for, seconds_per_sample
+from ..engine.energy import columns_for, interruptibly, seconds_per_sample
+from ..engine.problem import Problem
 from ..engine.schedule import CALL_SECONDS
 from ..jit import LANES, Workspace
 from .objective import Objective, Trail
@@ -26,14 +28,15 @@ def adam(
     samples, rng = len(objective.data.inputs), np.random.default_rng(seed)
     batch_size = min(batch_size, samples)
     stage = min(MOST_STAGE_EPOCHS, math.ceil(STAGE_UPDATES / math.ceil(samples / batch_size)))
-    limit, trail, start = epochs or MOST_STAGES * stage, Trail(objective), objective.model._values
+    limit, trail = epochs or MOST_STAGES * stage, Trail(objective)
+    start = objective.model.table.centers
     trail.extend(start[None], objective.energies(start))
     if trail.best_values is None:
         return trail
     schedule = _Schedule(objective, rate, trail.energy[0], [start])
     state, workspace = _at_rest(objective, start, batch_size, rate is None), Workspace()
 
-    def draw(first: int) -> np.ndarray:
+    def draw(first: int) -> Integers:
         orders = np.tile(np.arange(samples), (max(0, min(stage, limit - first)), 1))
         return rng.permuted(orders, axis=1, out=orders)
 
@@ -111,17 +114,23 @@ def _can_go_lower(objective: Objective, values: Floats, earlier: Floats) -> bool
 
 def _at_rest(objective: Objective, values: Floats, batch_size: int, is_scaled: bool) -> Descent:
     """The default rate follows the data's units. With a given one, this is plain Adam."""
+    values, unknown_of = objective.model.step.values(values), objective.unknown_of
     mean, square, units = np.zeros((3, len(values)))
-    units[objective.free] = objective.units if is_scaled else 1.0
-    per_energy = float(objective.size.max() ** -2) if is_scaled else 1.0
-    return Descent(values.copy(), mean, square, np.ones(2), units, per_energy, batch_size)
+    free = np.flatnonzero(objective.is_free)
+    units[free] = objective.units[unknown_of[free]] if is_scaled else 1.0
+    per_energy = np.array([objective.size.max() ** -2 if is_scaled else 1.0])
+    tied = int((unknown_of == 0).sum())
+    return Descent(values, mean, square, np.ones(2), units, per_energy, batch_size, tied)
 
 
 def _descend(
-    objective: Objective, state: Descent, rate: float, shuffles: np.ndarray, workspace: Workspace
-) -> np.ndarray:
+    objective: Objective, state: Descent, rate: float, shuffles: Integers, workspace: Workspace
+) -> Floats:
     """The values after each epoch. Calls take several short epochs, or part of a long one."""
-    data, (epochs, samples) = objective.data, shuffles.shape
+    model, (epochs, samples) = objective.model, shuffles.shape
+    # No NumPy runs between two updates, so the program must derive all values itself.
+    code = Problem(model.step, model.table).lowered(is_differentiated=True)[0]
+    data = objective.data._replace(program=code.program)
     columns, values = columns_for(data, state.batch_size), np.empty((epochs, len(state.values)))
     seconds = 3 * max(state.batch_size, 4 * LANES) * seconds_per_sample(data)
     span = state.batch_size * max(1, int(CALL_SECONDS / seconds))
@@ -129,14 +138,9 @@ def _descend(
     for epoch in range(0, epochs, together):
         rows = slice(epoch, epoch + together)
         for first in range(0, samples, span):
-            descend(
-                workspace,
-                data,
-                columns,
-                state,
-                rate,
-                shuffles[rows, first : first + span],
-                values[rows],
+            arguments = (columns, state, rate, shuffles[rows, first : first + span], values[rows])
+            interruptibly(
+                partial(descend, workspace, data, *arguments), seconds, data, objective.pool
             )
             objective.pool.report(0.0)
-    return values
+    return values[:, : len(model.parameters)]

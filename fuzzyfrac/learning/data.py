@@ -1,11 +1,11 @@
 """Training data, checked and put in the engine's form."""
 
-from typing import Any
-
 import numpy as np
 
 from ..checks import real_array, whole_number
-from ..engine.adjoint import Fit, fit_of
+from ..engine.energy import fit_of
+from ..engine.evaluators.adjoint import Fit
+from ..engine.problem import Problem
 from ..labels import by_state
 from ..models.model import Model
 from ..simulation.options import check_model
@@ -13,7 +13,9 @@ from ..simulation.options import check_model
 MAX_STEPS = 10**7
 
 
-def read_data(model: Model, inputs: Any, targets: Any, steps: Any, prefix: str = "") -> Fit:
+def read_data(
+    model: Model, inputs: object, targets: object, steps: object, prefix: str = ""
+) -> Fit:
     check_model(model)
     steps, states = whole_number("steps", steps, 1, MAX_STEPS), len(model.states)
     x = real_array(f"{prefix}inputs", by_state(f"{prefix}inputs", inputs, model.states))
@@ -41,4 +43,4 @@ def read_data(model: Model, inputs: Any, targets: Any, steps: Any, prefix: str =
             f"{prefix}targets has NaN at index {np.argwhere(missing)[0].tolist()}. Drop that "
             "sample; only whole-trajectory targets, shaped (sample, steps, state), may have gaps."
         )
-    return fit_of(model._problem(), x, y.reshape(len(x), -1, states), steps)
+    return fit_of(Problem(model.step, model.table), x, y.reshape(len(x), -1, states), steps)

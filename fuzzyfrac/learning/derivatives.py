@@ -5,23 +5,24 @@ All of them follow the centre: fuzzy starts and parameters count as their peaks.
 
 import warnings
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..checks import MAX_STEPS, require_memory, whole_number
+from ..checks import MAX_STEPS, Floats, require_memory, whole_number
 from ..engine.energy import energies
-from ..engine.tangents import derivatives
+from ..engine.evaluators.tangents import derivatives
+from ..engine.problem import Problem
+from ..engine.schedule import Batch
+from ..failures import DivergenceWarning, Failures
 from ..models.model import Model
-from ..simulation.failures import DivergenceWarning, Failures
-from ..simulation.layout import times
+from ..simulation.layout import frozen, times
 from ..simulation.options import read_initial
 from ..threads import Pool
 from .data import read_data
 
 
-def sensitivities(model: Model, initial: Any, steps: int) -> xr.DataArray:
+def sensitivities(model: Model, initial: object, steps: int) -> xr.DataArray:
     """∂center/∂θ by the paper's forward equations (64-72), over (t, state, parameter).
 
     Starts shaped (n, state) add a leading `sample` dimension.
@@ -36,7 +37,8 @@ def sensitivities(model: Model, initial: Any, steps: int) -> xr.DataArray:
     require_memory(size, "the sensitivities", "Use fewer steps, or energy_gradient.")
     kept, starts = np.arange(steps + 1), np.array(start.center, ndmin=2, order="C")
     with Pool.create(progress=None, label="sensitivities") as pool:
-        out = derivatives(model._problem(), starts, np.arange(count), kept, steps, pool)
+        batch = Batch(Problem(model.step, model.table), starts, steps, kept)
+        out = derivatives(batch, np.arange(count), count, pool)
     failures = Failures.of(out.diverged_at)
     failures.warn()
     if not failures.diverged and not np.isfinite(out.slopes).all():
@@ -56,7 +58,7 @@ def sensitivities(model: Model, initial: Any, steps: int) -> xr.DataArray:
     )
 
 
-def energy(model: Model, inputs: Any, targets: Any, *, steps: int = 2) -> float:
+def energy(model: Model, inputs: object, targets: object, *, steps: int = 2) -> float:
     """E, the mean over samples of the summed squared errors; inf if a run diverges.
 
     Args:
@@ -69,7 +71,9 @@ def energy(model: Model, inputs: Any, targets: Any, *, steps: int = 2) -> float:
     return _evaluate(model, inputs, targets, steps, with_gradient=False)[0]
 
 
-def energy_gradient(model: Model, inputs: Any, targets: Any, *, steps: int = 2) -> xr.DataArray:
+def energy_gradient(
+    model: Model, inputs: object, targets: object, *, steps: int = 2
+) -> xr.DataArray:
     """∂E/∂θ over `parameter`, for the cost of a few simulations. The arguments are `energy`'s."""
     gradient = _evaluate(model, inputs, targets, steps, with_gradient=True)[1]
     return _blank_gradient(tuple(model.parameters)).copy(deep=False, data=gradient)
@@ -78,16 +82,18 @@ def energy_gradient(model: Model, inputs: Any, targets: Any, *, steps: int = 2) 
 @lru_cache(maxsize=4)
 def _blank_gradient(names: tuple[str, ...]) -> xr.DataArray:
     """Indexing the names takes longer than a small gradient, so like calls share the index."""
-    return xr.DataArray(np.empty(len(names)), {"parameter": list(names)}, name="energy_gradient")
+    blank = xr.DataArray(np.empty(len(names)), {"parameter": list(names)}, name="energy_gradient")
+    return frozen(blank)
 
 
 def _evaluate(
-    model: Model, inputs: Any, targets: Any, steps: int, with_gradient: bool
-) -> tuple[float, Any]:
+    model: Model, inputs: object, targets: object, steps: int, with_gradient: bool
+) -> tuple[float, Floats]:
     fit = read_data(model, inputs, targets, steps)
     with Pool.create(progress=None, label="energy") as pool:
-        (value,), gradient = energies(fit, model._values[None], pool, with_gradient=with_gradient)
-    gradient = gradient[: len(model.parameters)]
+        (value,), gradient = energies(
+            fit, model.step, model.table.centers[None], pool, with_gradient=with_gradient
+        )
     if not (np.isfinite(value) and np.isfinite(gradient).all()):
         what = "its gradient is" if np.isfinite(value) else "the energy is"
         message = (

@@ -2,16 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..checks import Floats
 from ..engine.energy import seconds_per_sample
-from ..engine.tangents import derivatives
+from ..engine.evaluators.tangents import derivatives
+from ..engine.problem import Problem
+from ..engine.schedule import Batch
 from ..models.network import Network
 from ..threads import Pool, single_threaded_blas
 from .objective import Objective, Trail
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
 
 # Past this many parameters, a Jacobian costs more than the gradient steps that it would save.
 MOST_JACOBIAN_COLUMNS = 200
@@ -46,7 +51,7 @@ def least_squares(objective: Objective, restarts: int, iterations: int | None, s
 
 
 def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> Iterator[Floats]:
-    given = objective.model._values[objective.free]
+    given = objective.model.table.centers[objective.free]
     yield given
     for _ in range(restarts):
         noise = rng.normal(size=len(given))
@@ -74,9 +79,8 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Poo
     calls = itertools.count()
 
     def residuals(theta: Floats) -> Floats:
-        return (
-            np.r_[np.sqrt(objective.energies(objective.values(theta))), np.zeros(len(theta))] / unit
-        )
+        size = np.sqrt(objective.energies(objective.values(theta))) / unit
+        return np.concatenate([size, np.zeros(len(theta))])
 
     def jacobian(theta: Floats) -> Floats:
         values = objective.values(theta)
@@ -110,23 +114,23 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Poo
         )
         trail.converged = result.status > 0
     except StopIteration:
-        trail.converged = trail.energy[-1] <= objective.exact
+        trail.converged = bool(trail.energy[-1] <= objective.exact)
     pool.report(max(0, 1 - len(trail.energy) / limit))
 
 
 def _gram(objective: Objective, values: Floats) -> Floats:
     """[r J]ᵀ[r J] / samples, block by block."""
     data, count = objective.data, len(objective.free)
-    problem, steps = objective.model._problem()._replace(values=values), len(data.forcing) - 1
+    model, steps = objective.model, len(data.forcing) - 1
+    problem = Problem(model.step, model.table.moved_to(values))
     kept = np.arange(steps + 1 - data.targets.shape[1], steps + 1)
     size = max(1, JACOBIAN_BLOCK_VALUES // (data.targets[0].size * count))
     firsts = range(0, len(data.inputs), size)
     gram = np.zeros((count + 1, count + 1))
     for first in firsts:
         rows = slice(first, first + size)
-        out = derivatives(
-            problem, data.inputs[rows], objective.free, kept, steps, objective.pool.part(0.0)
-        )
+        batch = Batch(problem, data.inputs[rows], steps, kept)
+        out = derivatives(batch, objective.unknown_of, count, objective.pool.part(0.0))
         r, jacobian = (out.center - data.targets[rows]).ravel(), out.slopes.reshape(-1, count)
         missing = np.isnan(data.targets[rows]).ravel()
         r[missing], jacobian[missing] = 0.0, 0.0
@@ -151,7 +155,7 @@ def _quasi_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Poo
             return np.log(trail.energy[0] + floor) + 10, np.zeros(len(theta))
         return np.log(energy + floor), units * gradient / (energy + floor)
 
-    def record(intermediate_result: Any) -> None:
+    def record(intermediate_result: "OptimizeResult") -> None:
         energy = max(np.exp(intermediate_result.fun) - floor, 0.0)
         trail.extend(objective.values(units * intermediate_result.x)[None], np.array([energy]))
         pool.report(1 / limit)

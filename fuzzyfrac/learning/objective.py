@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..checks import Floats, Integers
-from ..engine.adjoint import Fit
 from ..engine.energy import energies
+from ..engine.evaluators.adjoint import Fit
 from ..models.model import Model
 from ..models.network import Network
 from ..threads import Pool
@@ -18,10 +18,13 @@ class Objective:
     model: Model
     data: Fit
     validation: Fit | None
-    free: Integers  # The parameters to fit, by index.
+    unknown_of: Integers  # For each parameter, its place in θ, or -1. Tied orders share one.
     pool: Pool
 
     def __post_init__(self) -> None:
+        self.is_free = self.unknown_of >= 0
+        places, firsts = np.unique(self.unknown_of, return_index=True)
+        self.free = firsts[places >= 0]  # For each place in θ, a parameter that has it.
         is_order = self.free < len(self.model.states)
         self.lowest, self.highest = np.where(is_order, 0, -np.inf), np.where(is_order, 1, np.inf)
         with np.errstate(over="ignore"):
@@ -38,34 +41,36 @@ class Objective:
     @cached_property
     def units(self) -> Floats:
         """A natural step for each free parameter, whatever the data's units."""
-        model, units = self.model, np.ones(len(self.model._values))
-        states, count = len(model.states), len(model.parameters)
+        model, states = self.model, len(self.model.states)
+        units = np.ones(len(model.parameters))
         if isinstance(model, Network):
             with np.errstate(all="ignore"):  # z can be as large as the data only if q is unbounded.
-                is_bounded = [abs(q(np.array([-1e6, 1e6]))).max() < 1e3 for q in model._activations]
+                is_bounded = [abs(q(np.array([-1e6, 1e6]))).max() < 1e3 for q in model.activations]
             z = np.where(is_bounded, 1.0, self.size)
-            units[states:count] = np.r_[np.outer(z, 1 / self.size).ravel(), z]
+            units[states:] = np.r_[np.outer(z, 1 / self.size).ravel(), z]
         else:
-            given = abs(model._values[states:count])
-            units[states:count] = _rounded(np.where(given > 0, given, 1.0), 10)
+            given = abs(model.table.centers[states:])
+            units[states:] = _rounded(np.where(given > 0, given, 1.0), 10)
         return units[self.free]
 
     def gradient(self, values: Floats) -> tuple[float, Floats]:
         """E, and its derivatives by the free parameters."""
         (energy,), slopes = energies(
-            self.data, values[None], self.pool.part(0.0), with_gradient=True
+            self.data, self.model.step, values[None], self.pool.part(0.0), with_gradient=True
         )
-        return energy, slopes[self.free]
+        return energy, np.bincount(self.unknown_of[self.is_free], slopes[self.is_free]).astype(
+            float
+        )
 
     def values(self, theta: Floats) -> Floats:
         """All the model's values, with these in the free places."""
-        values = self.model._values.copy()
-        values[self.free] = theta
+        values = self.model.table.centers.copy()
+        values[self.is_free] = theta[self.unknown_of[self.is_free]]
         return values
 
     def energies(self, values: Floats, data: Fit | None = None) -> Floats:
-        result: Floats = energies(data or self.data, np.atleast_2d(values), self.pool.part(0.0))[0]
-        return result
+        rows, pool = np.atleast_2d(values), self.pool.part(0.0)
+        return energies(data or self.data, self.model.step, rows, pool)[0]
 
 
 def _rounded(size: Floats, base: int) -> Floats:

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from ..engine.sums import sum_in_place
+from ..checks import Floats
+from ..engine.evaluators.crisp import trajectories
+from ..engine.problem import Problem
+from ..engine.schedule import Batch
 from ..models.network import Network
+from ..threads import Pool
 from .objective import Objective
 
 MOST_VALUES = 20_000
@@ -18,14 +22,11 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
     stride = 1 + data.targets[..., 0].size // MOST_VALUES
     inputs, targets, steps = data.inputs[::stride], data.targets[::stride], len(data.forcing) - 1
     states = []
-    for i, (name, activation) in enumerate(zip(model.states, model._activations, strict=True)):
+    for i, (name, activation) in enumerate(zip(model.states, model.activations, strict=True)):
         orders = np.linspace(0, 1, 21) if i in objective.free else model.order[[i]]
-        impulse = np.zeros((steps + 1, len(orders)))
-        impulse[0] = 1
-        h = sum_in_place(impulse, orders)
-        # x(t) = h_t x(0) + dt^α Σ h_k q, and every q lies within the activation's range.
-        total = (np.cumsum(h, axis=0)[:-1] * model.dt**orders)[-targets.shape[1] :]
-        carried = inputs[:, i, None, None] * (h[-len(total) :] if model.operator != "caputo" else 1)
+        # x(t) is linear in x(0) and in every q, and each q lies within the activation's range.
+        from_start, total = _responses(model, orders, steps)[:, -targets.shape[1] :]
+        carried = inputs[:, i, None, None] * from_start
         with np.errstate(all="ignore"):
             q, needed = activation(PROBES), targets[:, :, i, None] - carried
             miss = np.maximum(needed - total * np.nanmax(q), total * np.nanmin(q) - needed).clip(0)
@@ -36,3 +37,12 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
         if least > max(0.05 * variation, 0.2 * energy / len(model.states), objective.exact):
             states.append(name)
     return states
+
+
+def _responses(model: Network, orders: Floats, steps: int) -> Floats:
+    """x(1..steps) from x(0) = 1 with q = 0, and from x(0) = 0 with q = 1. Orders come last."""
+    unit = Network(0, 0, 1, "identity", operator=model.operator, dt=model.dt)
+    points = np.array([[start, order, 1 - start] for start in (1, 0) for order in orders])
+    problem = Problem(unit.step, unit.table, varying=(0, 2))
+    runs = trajectories(Batch(problem, points, steps, np.arange(1, steps + 1)), Pool.create())
+    return runs.center.reshape(2, len(orders), steps).swapaxes(1, 2)

@@ -1,14 +1,16 @@
 """Fit a model's parameters to data."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from ..checks import Integers, brief, one_of, positive_number, whole_number
 from ..models.model import Model
+from ..models.network import Network
 from ..threads import Pool
 from .adam import adam
 from .data import read_data
@@ -16,13 +18,15 @@ from .least_squares import default_restarts, least_squares
 from .objective import Objective, Trail
 from .reach import unreachable_states
 
+M = TypeVar("M", bound=Model)
+
 
 class FitWarning(RuntimeWarning):
     """A fit did not converge, or its data cannot support what was asked."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Training:
+class Training(Generic[M]):
     """What `train` returns.
 
     Attributes:
@@ -32,7 +36,7 @@ class Training:
         history: `energy`, and `validation_energy`, by iteration or epoch; 0 is the start.
     """
 
-    model: Any
+    model: M
     energy: float
     converged: bool
     history: xr.Dataset
@@ -46,22 +50,24 @@ class Training:
 
 
 def train(
-    model: Model,
-    inputs: Any,
-    targets: Any,
+    model: M,
+    inputs: object,
+    targets: object,
     *,
     steps: int = 2,
     optimizer: str = "least-squares",
-    fixed: Any = (),
-    validation: tuple[Any, Any] | None = None,
+    fixed: object = (),
+    validation: tuple[object, object] | None = None,
     restarts: int | None = None,
     epochs: int | None = None,
     batch_size: int = 32,
     learning_rate: float | None = None,
     seed: int = 0,
     progress: bool | None = None,
-) -> Training:
+) -> Training[M]:
     """Minimise `energy` over the model's parameters, with the orders held in [0, 1].
+
+    A System that was given one order for all its states keeps one.
 
     Args:
         model: Where to start. It is not changed.
@@ -94,7 +100,7 @@ def train(
     seed = whole_number("seed", seed, 0, 2**128)
 
     with Pool.create(progress=progress, label="train") as pool:
-        objective = Objective(model, data, held_out, _free(model, fixed), pool)
+        objective = Objective(model, data, held_out, _unknowns(model, fixed), pool)
         if is_adam:
             trail = adam(objective, epochs, batch_size, rate, seed)
         else:
@@ -109,18 +115,26 @@ def train(
         energy = float(objective.energies(trail.best_values)[0])
     _warn(trail, energy)
     history = _history(trail, "epoch" if is_adam else "iteration")
-    return Training(model._with_values(trail.best_values), energy, bool(trail.converged), history)
+    fitted = model.with_table(model.table.moved_to(trail.best_values))
+    return Training(fitted, energy, bool(trail.converged), history)
 
 
-def _free(model: Model, fixed: Any) -> Integers:
+def _unknowns(model: Model, fixed: object) -> Integers:
+    """For each parameter, its place among the unknowns, or -1."""
     is_free = np.ones(len(model.parameters), bool)
-    for name in [fixed] if isinstance(fixed, str) or not np.iterable(fixed) else fixed:
+    for name in [fixed] if isinstance(fixed, str) or not isinstance(fixed, Iterable) else fixed:
         if not isinstance(name, str):
             raise TypeError(f"fixed must be names of parameters; got {brief(name)}")
-        is_free[model._indices(name, "a name in fixed")] = False
+        is_free[model.table.names.indices(name, "a name in fixed")] = False
+    # Equal orders may be what conserves a System's total, as of the people in an epidemic.
+    is_tied = model.table.has_one_order and not isinstance(model, Network)
+    orders = slice(len(model.states) * is_tied)
+    is_free[orders] = is_free[orders].all()
     if not is_free.any():
         raise ValueError(f"fixed={brief(fixed)} leaves nothing to train; use ff.energy instead")
-    return np.flatnonzero(is_free)
+    is_new = is_free.copy()
+    is_new[orders][1:] = False
+    return np.where(is_free, np.cumsum(is_new) - 1, -1)
 
 
 def _warn(trail: Trail, energy: float) -> None:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from ..checks import brief, one_of
+from ..checks import Floats, brief, one_of
 from ..labels import by_state
 from ..operations import OPERATIONS
-from .traced import Traced
-from .tracing import trace_twice
+from ..program.traced import Traced
+from ..program.tracing import graph_of
 
-Step = tuple[Any, ...]
+Step = tuple[str | int | float, ...]
+Dual = tuple[Floats, Floats]  # Values, and their derivatives.
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,28 +34,33 @@ class Activation:
     def __post_init__(self) -> None:
         object.__setattr__(self, "spelling", repr(self.steps))
 
-    def __call__(self, z: Any) -> Any:
+    def _replay(self, z: T, apply: Callable[[str, list[T | float]], T]) -> T:
         results = [z]
-        for name, *references in self.steps:
-            operands = [results[x] if isinstance(x, int) else x for x in references]
-            is_traced = isinstance(z, Traced)
+        for name, *operands in self.steps:
             results.append(
-                z.apply(name, *operands) if is_traced else OPERATIONS[name].value(*operands)
+                apply(str(name), [results[x] if isinstance(x, int) else float(x) for x in operands])
             )
         return results[-1]
 
-    def slope(self, z: Any) -> Any:
-        """q′(z), for an array z."""
-        results, slopes = [z], [np.ones_like(z)]
-        for name, *references in self.steps:
-            operands = [results[x] if isinstance(x, int) else x for x in references]
-            results.append(OPERATIONS[name].value(*operands))
-            partials = zip(OPERATIONS[name].slopes(results[-1], *operands), references, strict=True)
-            slopes.append(sum(partial * slopes[x] for partial, x in partials if isinstance(x, int)))
-        return slopes[-1]
+    def __call__(self, z: Floats) -> Floats:
+        return self._replay(z, lambda name, x: OPERATIONS[name].array_value(x))
+
+    def traced(self, z: Traced) -> Traced:
+        return self._replay(z, lambda name, x: z.apply(name, *x))
+
+    def slope(self, z: Floats) -> Floats:
+        """q′(z)."""
+
+        def apply(name: str, operands: list[Dual | float]) -> Dual:
+            x = [x[0] if isinstance(x, tuple) else x for x in operands]
+            y = OPERATIONS[name].array_value(x)
+            partials = zip(OPERATIONS[name].array_slopes(y, x), operands, strict=True)
+            return y, np.sum([k * x[1] for k, x in partials if isinstance(x, tuple)], axis=0)
+
+        return self._replay((z, np.ones_like(z)), apply)[1]
 
     def __repr__(self) -> str:
-        return f"<activation: {', '.join(step[0] for step in self.steps)}>"
+        return f"<activation: {', '.join(str(step[0]) for step in self.steps)}>"
 
     @property
     def public(self) -> str | Activation:
@@ -73,9 +81,9 @@ NAMED = {
 CUSTOM = "custom"
 
 
-def activations_for(activation: Any, states: tuple[str, ...]) -> tuple[Activation, ...]:
+def activations_for(activation: object, states: tuple[str, ...]) -> tuple[Activation, ...]:
     activation = by_state("activation", activation, states)
-    if isinstance(activation, str) or not np.iterable(activation):
+    if isinstance(activation, str) or not isinstance(activation, Iterable):
         return (as_activation(activation),) * len(states)
     activations = tuple(map(as_activation, activation))
     if len(activations) != len(states):
@@ -86,19 +94,19 @@ def activations_for(activation: Any, states: tuple[str, ...]) -> tuple[Activatio
     return activations
 
 
-def as_activation(activation: Any) -> Activation:
+def as_activation(activation: object) -> Activation:
     if isinstance(activation, Activation):
         return activation
     if not callable(activation):
         return NAMED[one_of("activation", activation, NAMED)]
-    graph = trace_twice("activation", lambda t, z: activation(z), states=1, parameters=0)
+    graph = graph_of("activation", lambda t, z, _: activation(z), 1, np.empty(0))
     nodes = [node for node in graph.reachable(graph.results) if node > 0]
     if graph.results[0] < 0 or not all(graph.nodes[node][0] in OPERATIONS for node in nodes):
         raise ValueError("activation must be an elementwise function of its argument")
     position = {node: i for i, node in enumerate([0, *nodes])}
     steps = tuple(
-        (name, *(position[x] if x >= 0 else float(graph.constants[~x]) for x in references))
-        for name, *references in (graph.nodes[node] for node in nodes)
+        (str(name), *(position[x] if x >= 0 else float(graph.numbers(x)) for x in references))
+        for name, references in (graph.nodes[node] for node in nodes)
     )
     custom = Activation(CUSTOM, steps)
     return next((known for known in NAMED.values() if known.spelling == custom.spelling), custom)

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..fuzzy.number import as_fuzzy
+from ..checks import Floats
+from ..fuzzy.number import FuzzyNumber, as_fuzzy
 from ..labels import by_state
+from ..program.graph import Graph
+from ..program.traced import Traced
 from .activation import Activation, activations_for
-from .graph import Graph
-from .model import Model, state_names
-from .traced import Traced
-from .tracing import trace
+from .model import Model, state_names, table_of
 
 
 class Network(Model):
@@ -36,10 +35,10 @@ class Network(Model):
 
     def __init__(
         self,
-        weights: Any,
-        bias: Any,
+        weights: object,
+        bias: object,
         order: ArrayLike,
-        activation: Any = "tanh",
+        activation: object = "tanh",
         *,
         states: Sequence[str] | None = None,
         operator: str = "riemann-liouville",
@@ -61,46 +60,45 @@ class Network(Model):
             "bias": vector if vector.ndim else vector[None][[0] * size],
         }
         self._activations = activations_for(activation, names)
-        super().__init__(names, order, groups, _graph(self._activations), operator, dt)
+        table = table_of(names, order, groups, by_states=True)
+        super().__init__(table, _graph(self._activations), operator, dt)
         if any("_" in name for name in names):
-            self._index_of  # noqa: B018 (refuses names that clash, as a_b + c does with a + b_c)
+            table.names.index_of  # noqa: B018 (refuses names that clash, as a_b + c does with a + b_c)
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Floats | FuzzyNumber:
         """W: a read-only array, or a FuzzyNumber if any weight is fuzzy."""
-        return self._group("weights")
+        return self.table.array("weights")
 
     @property
-    def bias(self) -> Any:
+    def bias(self) -> Floats | FuzzyNumber:
         """p: a read-only array, or a FuzzyNumber if any bias is fuzzy."""
-        return self._group("bias")
+        return self.table.array("bias")
 
     @property
-    def activation(self) -> Any:
+    def activation(self) -> str | Activation | list[str | Activation]:
         """q, as the constructor takes it."""
         each = [activation.public for activation in self._activations]
         return each[0] if len(set(each)) == 1 else each
 
-    def _group_names(self, group: str) -> list[str]:
-        if group == "bias":
-            return [f"bias_{state}" for state in self.states]
-        return [f"weights_{row}_{column}" for row in self.states for column in self.states]
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """q for each state, as a function of arrays."""
+        return self._activations
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         names = [activation.name for activation in self._activations]
         return {"activation": names[0] if len(set(names)) == 1 else names, **super()._settings()}
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=4)
 def _graph(activations: tuple[Activation, ...]) -> Graph:
     n = len(activations)
-
-    def rhs(t: Traced, x: Traced) -> Any:
-        parameters = Traced(x.graph, ~np.arange(n, n * (n + 2)))
-        z = parameters[: n * n].reshape(n, n) @ x + parameters[n * n :]
-        for activation in dict.fromkeys(activations):
-            own = [i for i in range(n) if activations[i] == activation]
-            z[own] = activation(z[own])
-        return z
-
-    return trace("activation", rhs, n, n * (n + 2))
+    graph = Graph(n, n * (n + 2))
+    x, parameters = Traced(graph, np.arange(n)), Traced(graph, ~np.arange(n, n * (n + 2)))
+    z = parameters[: n * n].reshape(n, n) @ x + parameters[n * n :]
+    for activation in dict.fromkeys(activations):
+        own = [i for i in range(n) if activations[i] == activation]
+        z[own] = activation.traced(z[own])
+    graph.results = z.references.tolist()
+    return graph

@@ -1,18 +1,18 @@
 """A user's own equations."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import instance_of, one_of
+from ..checks import Floats, instance_of, one_of, positive_number
 from ..fuzzy.number import as_fuzzy
 from ..labels import by_state
-from .model import Model, state_names
-from .traced import Traced
-from .tracing import trace_twice
+from ..program.parameters import Names, Parameter
+from ..program.traced import Traced
+from ..program.tracing import graph_of
+from .model import Model, state_names, table_of
 
 # The names in results and sweeps.
 RESERVED = {
@@ -33,14 +33,17 @@ RESERVED = {
 }
 
 
+Function = Callable[..., object]  # Of (t, x, p), which may be numbers or traced arrays.
+
+
 class System(Model):
     """The fractional system ∇^α x(t) = rhs(t - dt, x(t - dt), p).
 
     Args:
         rhs: `rhs(t, x, p)`, in ordinary NumPy, gives one value per state. `x` is the previous
-            state, `t` is its time, and `p` maps names to `params`. It is traced when the System is
-            built, so values that it reads from outside are captured then.
-        order: α, one number or one per state, in [0, 1].
+            state, `t` is its time, and `p` maps names to `params`. It is traced and checked when
+            the System is built, so values that it reads from outside are captured then.
+        order: α in [0, 1]: one for each state, or one number, which `train` keeps as one.
         states: The states' names.
         operator: "caputo" or "riemann-liouville".
         params: Numbers, arrays or fuzzy numbers by name. An array's entries are named A_0_1, ….
@@ -56,15 +59,15 @@ class System(Model):
 
     def __init__(
         self,
-        rhs: Callable[[Any, Any, Any], Any],
+        rhs: Function,
         order: ArrayLike,
         *,
         states: Sequence[str],
         operator: str,
-        params: Mapping[str, Any] | None = None,
+        params: Mapping[str, object] | None = None,
         dt: float = 1.0,
     ) -> None:
-        instance_of("rhs", rhs, Callable, "a function rhs(t, x, p)")
+        check_function("rhs", rhs)
         instance_of("params", params, Mapping | None, "a dict of names and values")
         names, groups = state_names(states), {}
         for name, value in (params or {}).items():
@@ -75,40 +78,57 @@ class System(Model):
                 )
             label = f"params[{name!r}]"
             groups[name] = as_fuzzy(label, by_state(label, value, names, axes=2))
-        sizes = [np.size(group.center) for group in groups.values()]
-        firsts = np.cumsum([len(names), *sizes]).tolist()
-
-        def build(t: Traced, x: Traced) -> Any:
-            p = {
-                name: Traced(x.graph, ~(first + group._positions()))
-                for first, (name, group) in zip(firsts, groups.items(), strict=False)
-            }
-            return rhs(t, x, _Params(p))
-
-        self._name = getattr(rhs, "__name__", type(rhs).__name__)
-        graph = trace_twice("rhs", build, len(names), firsts[-1])
-        super().__init__(names, order, groups, graph, operator, dt)
+        table = table_of(names, order, groups, by_states=False)
         arrays = [name for name, group in groups.items() if group.ndim]
         for name in [*arrays, *(f"initial_{state}" for state in names)]:
-            if name in self._index_of or (name in groups and name not in arrays):
+            if name in table.names.index_of or (name in groups and name not in arrays):
                 raise ValueError(
                     f"params cannot use the name {name!r}: it means something else too"
                 )
 
+        def build(t: Traced | float, x: Traced | Floats, parameters: Traced | Floats) -> object:
+            return rhs(t, x, _Params(table.names, parameters))
+
+        self._name = getattr(rhs, "__name__", type(rhs).__name__)
+        equation = graph_of("rhs", build, len(names), table.centers, positive_number("dt", dt))
+        super().__init__(table, equation, operator, dt)
+
     @property
-    def params(self) -> Mapping[str, Any]:
+    def params(self) -> Mapping[str, Parameter]:
         """The parameters as the constructor took them, arrays whole. Read-only."""
-        return MappingProxyType({name: self._group(name) for name in list(self._shapes)[1:]})
+        names = list(self.table.names.shapes)[1:]
+        return MappingProxyType({name: self.table.group(name) for name in names})
 
-    def _group_names(self, group: str) -> list[str]:
-        return ["_".join([group, *map(str, index)]) for index in np.ndindex(self._shapes[group])]
-
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         return {"rhs": self._name, **super()._settings()}
 
 
-class _Params(dict[str, Traced]):
-    def __missing__(self, name: str) -> Any:
+def check_function(name: str, function: Function) -> None:
+    instance_of(name, function, Callable, f"a function {name}(t, x, p)")
+    try:
+        signature = inspect.signature(function)
+        arguments = list(signature.bind(0, 0, 0).arguments)
+    except ValueError:  # It has no signature to look at.
+        return
+    except TypeError as error:
+        raise TypeError(f"{name} must be a function {name}(t, x, p): {error}") from None
+    is_time = [argument.lower() in ("t", "time") for argument in arguments[:2]]
+    if is_time == [False, True]:
+        raise TypeError(
+            f"{name}{signature} has the order of SciPy's odeint. Write {name}(t, x, p), with "
+            "the time first."
+        )
+
+
+class _Params(dict[str, object]):
+    """The `p` of rhs(t, x, p), from all the parameters in a row."""
+
+    def __init__(self, names: Names, parameters: Traced | Floats) -> None:
+        for name, span in list(names.groups.items())[1:]:
+            own, shape = parameters[span.start : span.stop], names.shapes[name]
+            self[name] = own.reshape(*shape) if shape else own[0]
+
+    def __missing__(self, name: str) -> None:
         if not self:
             raise ValueError(f"it reads p[{name!r}], but params is empty")
         one_of("the name in p[…]", name, self)

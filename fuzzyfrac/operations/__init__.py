@@ -1,14 +1,15 @@
 """The operations of a program, and how NumPy's functions are spelt in them."""
 
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
 from . import arithmetic, functions
 from .rules import Ball, Cut, Operation
 
-__all__ = ["OPERATIONS", "Ball", "Cut", "Operation", "spell"]
+__all__ = ["OPERATIONS", "Ball", "Cut", "Operation", "is_standard", "spell"]
 
 # Saved models name operations, so a name never changes.
 OPERATIONS: dict[str, Operation] = {
@@ -45,20 +46,30 @@ _SYNONYMS = {"expit": "sigmoid", "fabs": "absolute", "float_power": "power"}
 # Whole powers and roots have forms that are exact and much faster than exp(b log a).
 _POWERS = {1: (), 2: ("square",), 3: ("cube",), 4: ("square", "square"), 0.5: ("sqrt",)}
 
+T = TypeVar("T")
 
-def spell(ufunc: np.ufunc, operands: Any, apply: Callable[..., Any]) -> Any:
-    """`ufunc(*operands)` through `apply(operation_name, *operands)`, or NotImplemented."""
+
+def is_standard(function: object) -> bool:
+    """Whether this is NumPy's or SciPy's own function, not a user's of the same name."""
+    name, modules = getattr(function, "__name__", ""), (np, sys.modules.get("scipy.special"))
+    return any(vars(module).get(name) is function for module in modules if module)
+
+
+def spell(ufunc: np.ufunc, operands: Sequence[object], apply: Callable[..., T]) -> T | None:
+    """`ufunc(*operands)` through `apply(operation_name, *operands)`, if it can be spelt so."""
+    if not is_standard(ufunc):
+        return None
     name, first, last = _SYNONYMS.get(ufunc.__name__, ufunc.__name__), operands[0], operands[-1]
-    if name == "power" and isinstance(last, int | float | np.number) and last in _POWERS:
+    if name == "power" and isinstance(last, int | float | np.number) and float(last) in _POWERS:
         for step in _POWERS[float(last)]:
             first = apply(step, first)
-        return first
+        return cast(T, first)
     if name == "positive":
-        return first
+        return cast(T, first)
     if name == "reciprocal":
         return apply("divide", 1.0, first)
     if name == "logaddexp":
         for zero, other in (operands, operands[::-1]):
             if isinstance(zero, int | float) and zero == 0:
                 return apply("softplus", other)
-    return apply(name, *operands) if name in OPERATIONS else NotImplemented
+    return apply(name, *operands) if name in OPERATIONS else None

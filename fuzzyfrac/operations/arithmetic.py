@@ -1,15 +1,29 @@
 """Sums, products, powers, extremes and switches."""
 
+import operator
+
 import numpy as np
 
+from ..jit import Mask, Pack, Real
+from ..jit.maths import (
+    exp,
+    expm1,
+    isnan,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    power,
+    where,
+)
 from .functions import Exp, Log
-from .rules import Ball, Cut, Line, Operation, Pair, Real, chord, clip, hull, reaches_zero
+from .rules import Ball, Cut, Line, Operation, Pair, chord, clip, hull, reaches_zero
 
 
 class Linear(Operation):
     is_multilinear = True
 
-    def linearise(self, y: Real, *x: Ball) -> Line:
+    def linearise(self, y: Pack, *x: Ball) -> Line:
         return Line(y, self.slopes(y, *x), 0.0)
 
     def is_linear(self, *uncertain: bool) -> bool:
@@ -17,34 +31,34 @@ class Linear(Operation):
 
 
 class Negative(Linear):
-    value = np.negative
+    value = staticmethod(operator.neg)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[float]:
         return (-1.0,)
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         return x.g, x.f  # (42)
 
 
 class Add(Linear):
     arity = 2
-    value = np.add
+    value = staticmethod(operator.add)
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> tuple[float, float]:
         return 1.0, 1.0
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         return a.f + b.f, a.g + b.g
 
 
 class Subtract(Linear):
     arity = 2
-    value = np.subtract
+    value = staticmethod(operator.sub)
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> tuple[float, float]:
         return 1.0, -1.0
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         return a.f + b.g, a.g + b.f
 
 
@@ -56,16 +70,16 @@ class Multiply(Operation):
     arity = 2
     is_multilinear = True
 
-    def value(self, a: Real, b: Real) -> Real:
+    def value(self, a: Pack, b: Pack) -> Pack:
         return a * b
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> Pair:
         return b, a
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         return hull([a.d * u + s * (b.d + u) for s, u in _corners(a, b)])
 
-    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+    def linearise(self, y: Pack, a: Ball, b: Ball) -> Line:
         return Line(y, (b.center, a.center), a.radius * b.radius)
 
     def is_linear(self, *uncertain: bool) -> bool:
@@ -73,58 +87,58 @@ class Multiply(Operation):
 
 
 class Gate(Multiply):
-    """Half of `np.where`: a condition times a value, which a zero condition hides even if NaN."""
+    """Half of `where`: a condition times a value, which a zero condition hides even if NaN."""
 
-    def value(self, a: Real, b: Real) -> Real:
-        return np.where(a == 0, 0.0, a * b)
+    def value(self, a: Pack, b: Pack) -> Pack:
+        return where(a == 0, 0.0, a * b)
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         f, g = super().spreads(y, a, b)
         shut = a.d + a.g == 0
-        return np.where(shut, 0.0, f), np.where(shut, 0.0, g)
+        return where(shut, 0.0, f), where(shut, 0.0, g)
 
-    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+    def linearise(self, y: Pack, a: Ball, b: Ball) -> Line:
         shut = a.center + a.radius == 0
-        return Line(y, (np.where(shut, 0.0, b.center), a.center), self.value(a.radius, b.radius))
+        return Line(y, (where(shut, 0.0, b.center), a.center), self.value(a.radius, b.radius))
 
 
 class Step(Operation):
     """1 for a positive operand and 0 otherwise: a comparison of `t` with a parameter."""
 
-    def value(self, x: Real) -> Real:
-        return np.where(x > 0, 1.0, np.where(np.isnan(x), np.nan, 0.0))
+    def value(self, x: Pack) -> Pack:
+        return where(x > 0, 1.0, where(isnan(x), np.nan, 0.0))
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[float]:
         return (0.0,)
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         return y - self.value(x.d - x.f), self.value(x.d + x.g) - y
 
-    def linearise(self, y: Real, x: Ball) -> Line:
+    def linearise(self, y: Pack, x: Ball) -> Line:
         f, g = self.spreads(y, Cut(x.center, x.radius, x.radius))
         return Line(y + 0.5 * (g - f), (0.0,), 0.5 * (f + g))
 
 
 class Divide(Operation):
     arity = 2
-    value = np.divide
+    value = staticmethod(np.divide)
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> Pair:
         return 1 / b, -y / b
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         f, g = hull([(s - y * u) / (b.d + u) for s, u in _corners(a, b)])
         holds_zero = (b.d <= b.f) & (-b.d <= b.g)
-        return np.where(holds_zero, np.nan, f), np.where(holds_zero, np.nan, g)
+        return where(holds_zero, np.nan, f), where(holds_zero, np.nan, g)
 
-    def is_fragile(self, *x: Cut) -> Pair:
+    def is_fragile(self, *x: Cut) -> tuple[Mask, Mask]:
         return super().is_fragile(*x)[0], x[1].d != 0
 
-    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+    def linearise(self, y: Pack, a: Ball, b: Ball) -> Line:
         # With offsets s and u, the remainder is (yu - s)u / (b(b + u)).
         size = abs(b.center)
         error = (a.radius + abs(y) * b.radius) / size * b.radius / (size - b.radius)
-        return Line(y, self.slopes(y, a.center, b.center), np.where(size > b.radius, error, np.inf))
+        return Line(y, self.slopes(y, a.center, b.center), where(size > b.radius, error, np.inf))
 
     def is_linear(self, *uncertain: bool) -> bool:
         return not uncertain[1]
@@ -132,77 +146,77 @@ class Divide(Operation):
 
 class Power(Operation):
     arity = 2
-    value = np.power
+    value = staticmethod(power)
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
-        by_base = np.where(b == 0, 0.0, b * np.power(a, b - 1))
-        return by_base, np.where(y == 0, 0.0, y * np.log(abs(a)))
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> Pair:
+        by_base = where(b == 0, 0.0, b * power(a, b - 1))
+        return by_base, where(y == 0, 0.0, y * log(abs(a)))
 
-    def _rise(self, y: Real, a: Real, b: Real, s: Real, u: Real) -> Real:
+    def _rise(self, y: Pack, a: Pack, b: Pack, s: Pack, u: Pack) -> Pack:
         """(a + s)^(b + u) - a^b."""
-        growth = (b + u) * np.log1p(s / a) + u * np.log(abs(a))
-        far = np.power(np.where(reaches_zero(a, s), 0.0, a + s), b + u) - y
-        return np.where((abs(growth) < 1) & ~reaches_zero(a, s), y * np.expm1(growth), far)
+        growth = (b + u) * log1p(s / a) + u * log(abs(a))
+        far = power(where(reaches_zero(a, s), 0.0, a + s), b + u) - y
+        return where((abs(growth) < 1) & ~reaches_zero(a, s), y * expm1(growth), far)
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         rises = [self._rise(y, a.d, b.d, s, u) for s, u in _corners(a, b)]
         # Between the corners, only a base of zero can be extreme.
         holds_zero = (a.d <= a.f) & (-a.d <= a.g) & (a.f + a.g > 0)
-        f, g = hull([*rises, np.where(holds_zero, np.power(0.0, b.d - b.f) - y, 0.0)])
+        f, g = hull([*rises, where(holds_zero, power(0.0, b.d - b.f) - y, 0.0)])
         has_pole = holds_zero & (b.d < b.f)
         undefined = (a.d < a.f) & ~reaches_zero(a.d, -a.f) & (b.f + b.g > 0)
-        return np.where(undefined | has_pole, np.nan, f), np.where(undefined | has_pole, np.nan, g)
+        return where(undefined | has_pole, np.nan, f), where(undefined | has_pole, np.nan, g)
 
-    def is_fragile(self, *x: Cut) -> Pair:
+    def is_fragile(self, *x: Cut) -> tuple[Mask, Mask]:
         base, exponent = super().is_fragile(*x)
         return base | (x[1].d < x[1].f), exponent
 
-    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
-        def touches(slope: Real) -> list[Real]:
-            point = np.power(abs(slope / b.center), 1 / (b.center - 1))
+    def linearise(self, y: Pack, a: Ball, b: Ball) -> Line:
+        def touches(slope: Pack) -> list[Real]:
+            point = power(abs(slope / b.center), 1 / (b.center - 1))
             return [-point, 0.0, point]
 
         crisp = chord(a, y, lambda s: self._rise(y, a.center, b.center, s, 0 * s), touches)
         # An uncertain exponent goes through exp(b log a).
-        log = Log().linearise(np.log(a.center), a)
-        reach = log.slopes[0] * a.radius + log.error
+        ln = Log().linearise(log(a.center), a)
+        reach = ln.slopes[0] * a.radius + ln.error
         inner = Ball(
-            b.center * log.center, abs(b.center) * reach + b.radius * (abs(log.center) + reach)
+            b.center * ln.center, abs(b.center) * reach + b.radius * (abs(ln.center) + reach)
         )
-        exp = Exp().linearise(np.exp(inner.center), inner)
-        scale, is_crisp = exp.slopes[0], b.radius == 0
-        error = exp.error + scale * (abs(b.center) * log.error + b.radius * reach)
+        outer = Exp().linearise(exp(inner.center), inner)
+        scale, is_crisp = outer.slopes[0], b.radius == 0
+        error = outer.error + scale * (abs(b.center) * ln.error + b.radius * reach)
         return Line(
-            np.where(is_crisp, crisp.center, exp.center),
+            where(is_crisp, crisp.center, outer.center),
             (
-                np.where(is_crisp, crisp.slopes[0], scale * b.center * log.slopes[0]),
-                np.where(is_crisp, 0.0, scale * log.center),
+                where(is_crisp, crisp.slopes[0], scale * b.center * ln.slopes[0]),
+                where(is_crisp, 0.0, scale * ln.center),
             ),
-            np.where(is_crisp, crisp.error, error),
+            where(is_crisp, crisp.error, error),
         )
 
 
 class Maximum(Operation):
     arity = 2
-    value = np.maximum
+    value = staticmethod(maximum)
     sign = 1.0
 
-    def slopes(self, y: Real, a: Real, b: Real) -> Pair:
-        return np.where(y == b, 0.0, 1.0), np.where(y == b, 1.0, 0.0)
+    def slopes(self, y: Pack, a: Pack, b: Pack) -> Pair:
+        return where(y == b, 0.0, 1.0), where(y == b, 1.0, 0.0)
 
-    def spreads(self, y: Real, a: Cut, b: Cut) -> Pair:
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
         over_a, over_b = y - a.d, y - b.d
         return -self.value(-a.f - over_a, -b.f - over_b), self.value(a.g - over_a, b.g - over_b)
 
-    def linearise(self, y: Real, a: Ball, b: Ball) -> Line:
+    def linearise(self, y: Pack, a: Ball, b: Ball) -> Line:
         # The maximum is (a + b + |a - b|) / 2, and the minimum (a + b - |a - b|) / 2.
         gap, radius = a.center - b.center, a.radius + b.radius
-        slope = self.sign * np.where(gap == 0, 0.0, clip(gap / radius, -1.0, 1.0))
+        slope = self.sign * where(gap == 0, 0.0, clip(gap / radius, -1.0, 1.0))
         error = 0.25 * (1 - slope * slope) * radius
-        lift = np.where(abs(gap) < radius, 0.5 * (radius - abs(gap)) - error, 0.0)
+        lift = where(abs(gap) < radius, 0.5 * (radius - abs(gap)) - error, 0.0)
         return Line(y + self.sign * lift, (0.5 + 0.5 * slope, 0.5 - 0.5 * slope), error)
 
 
 class Minimum(Maximum):
-    value = np.minimum  # type: ignore[assignment]
+    value = staticmethod(minimum)
     sign = -1.0

@@ -4,223 +4,241 @@ import math
 
 import numpy as np
 
-from .rules import Ball, Curve, Cut, Line, Pair, Real, Valley, hull, reaches_zero
+from ..jit import Mask, Pack, Real
+from ..jit.maths import (
+    arctan,
+    arctan2,
+    ceil,
+    copysign,
+    cos,
+    exp,
+    expm1,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    sin,
+    sqrt,
+    tanh,
+    where,
+)
+from .rules import Ball, Curve, Cut, Line, Pair, Valley, hull, reaches_zero
 
 
-def _both_signs(x: Real) -> Pair:
+def _both_signs(x: Pack) -> Pair:
     return -x, x
 
 
 class Tanh(Curve):
-    value = np.tanh
+    value = staticmethod(tanh)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (1 - y * y,)
 
-    def _climb(self, x: Real, s: Real) -> Real:
+    def _climb(self, x: Pack, s: Pack) -> Pack:
         """tanh(x + s) - tanh x for s ≥ 0, from positive terms alone."""
         # Below -300 tanh is flat to 1e-260. Starting there keeps 1 + tanh x from underflowing.
-        start = np.maximum(x, -300.0)
+        start = maximum(x, -300.0)
         exponent = -2 * (s - (start - x))
-        exponent = np.where(exponent > 0, 0.0, exponent)
-        small = np.exp(-2 * abs(start))
+        exponent = where(exponent > 0, 0.0, exponent)
+        small = exp(-2 * abs(start))
         large = 2 / (1 + small)
-        above_floor = np.where(x < 0, small * large, large)  # 1 + tanh x
-        below_ceiling = np.where(x < 0, large, small * large)  # 1 - tanh x
-        gain = above_floor * abs(np.expm1(exponent))
-        return below_ceiling * (gain / (2 * np.exp(exponent) + gain))
+        above_floor = where(x < 0, small * large, large)  # 1 + tanh x
+        below_ceiling = where(x < 0, large, small * large)  # 1 - tanh x
+        gain = above_floor * abs(expm1(exponent))
+        return below_ceiling * (gain / (2 * exp(exponent) + gain))
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         return self._climb(-x.d, x.f), self._climb(x.d, x.g)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return np.copysign(self._climb(np.where(s < 0, -x, x), abs(s)), s)
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return copysign(self._climb(where(s < 0, -x, x), abs(s)), s)
 
-    def touches(self, slope: Real, x: Ball) -> Pair:
-        return _both_signs(np.log((1 + np.sqrt(abs(1 - slope))) / np.sqrt(slope)))
+    def touches(self, slope: Pack, x: Ball) -> Pair:
+        return _both_signs(log((1 + sqrt(abs(1 - slope))) / sqrt(slope)))
 
 
 class Sigmoid(Tanh):
     """(1 + tanh(x/2)) / 2."""
 
-    def value(self, x: Real) -> Real:  # type: ignore[override]
-        small = np.exp(-abs(x))
-        return np.where(x < 0, small, 1.0) / (1 + small)
+    def value(self, x: Pack) -> Pack:  # type: ignore[override]
+        small = exp(-abs(x))
+        return where(x < 0, small, 1.0) / (1 + small)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (y * (1 - y),)
 
-    def _climb(self, x: Real, s: Real) -> Real:
+    def _climb(self, x: Pack, s: Pack) -> Pack:
         return 0.5 * super()._climb(0.5 * x, 0.5 * s)
 
-    def touches(self, slope: Real, x: Ball) -> Pair:
+    def touches(self, slope: Pack, x: Ball) -> Pair:
         return _both_signs(2 * super().touches(4 * slope, x)[1])
 
 
 class Softplus(Curve):
-    def value(self, x: Real) -> Real:
-        return np.maximum(x, 0.0) + np.log1p(np.exp(-abs(x)))
+    def value(self, x: Pack) -> Pack:
+        return maximum(x, 0.0) + log1p(exp(-abs(x)))
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (Sigmoid().value(x),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        top, length = x + np.maximum(s, 0.0), abs(s)
-        straight = np.maximum(np.minimum(top, length) - 40, 0.0)  # Above 40 the slope is 1.
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        top, length = x + maximum(s, 0.0), abs(s)
+        straight = maximum(minimum(top, length) - 40, 0.0)  # Above 40 the slope is 1.
         rest = straight - length
-        ratio = -np.expm1(rest) / (np.exp(straight - top) + np.exp(rest))
-        return np.copysign(straight + np.log1p(ratio), s)
+        ratio = -expm1(rest) / (exp(straight - top) + exp(rest))
+        return copysign(straight + log1p(ratio), s)
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
-        return (np.log(slope / abs(1 - slope)),)
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
+        return (log(slope / abs(1 - slope)),)
 
 
 class Arctan(Curve):
-    value = np.arctan
+    value = staticmethod(arctan)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (1 / (1 + x * x),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return np.arctan2(s, 1 + x * (x + s))
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return arctan2(s, 1 + x * (x + s))
 
-    def touches(self, slope: Real, x: Ball) -> Pair:
-        return _both_signs(np.sqrt(abs(1 / slope - 1)))
+    def touches(self, slope: Pack, x: Ball) -> Pair:
+        return _both_signs(sqrt(abs(1 / slope - 1)))
 
 
 class Exp(Curve):
-    value = np.exp
+    value = staticmethod(exp)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
-        return (np.exp(x),)
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (exp(x),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
         # From the higher end: y · expm1(s) would be 0 · inf on a wide cut far to the left.
-        return np.copysign(np.exp(x + np.maximum(s, 0.0)) * np.expm1(-abs(s)), s)
+        return copysign(exp(x + maximum(s, 0.0)) * expm1(-abs(s)), s)
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
-        return (np.log(slope),)
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
+        return (log(slope),)
 
 
 class Expm1(Exp):
-    value = np.expm1  # type: ignore[assignment]
+    value = staticmethod(expm1)
 
 
 class Log(Curve):
-    value = np.log
+    value = staticmethod(log)
     pole = 0.0
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (1 / (x - self.pole),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return np.log1p(s / (x - self.pole))
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return log1p(s / (x - self.pole))
 
-    def is_fragile(self, *x: Cut) -> tuple[Real]:
+    def is_fragile(self, *x: Cut) -> tuple[Mask]:
         return (x[0].d > self.pole,)
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
         return (1 / slope + self.pole,)
 
 
 class Log1p(Log):
-    value = np.log1p  # type: ignore[assignment]
+    value = staticmethod(log1p)
     pole = -1.0
 
 
 class Sqrt(Curve):
-    value = np.sqrt
+    value = staticmethod(sqrt)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (0.5 / y,)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return np.where(reaches_zero(x, s), -y, s / (np.sqrt(x + s) + y))
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return where(reaches_zero(x, s), -y, s / (sqrt(x + s) + y))
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
         return (0.25 / (slope * slope),)
 
 
 class Square(Valley):
-    value = np.square
+    value = staticmethod(np.square)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (2 * x,)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
         return s * (2 * x + s)
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
         return (0.5 * slope,)
 
 
 class Cube(Curve):
-    def value(self, x: Real) -> Real:
+    def value(self, x: Pack) -> Pack:
         return x * x * x
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (3 * x * x,)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
         return s * (3 * x * (x + s) + s * s)
 
-    def touches(self, slope: Real, x: Ball) -> Pair:
-        return _both_signs(np.sqrt(slope / 3))
+    def touches(self, slope: Pack, x: Ball) -> Pair:
+        return _both_signs(sqrt(slope / 3))
 
 
 class Absolute(Valley):
-    value = np.absolute
+    value = staticmethod(abs)
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
-        return (np.where(x == 0, 0.0, np.copysign(1.0, x)),)
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (where(x == 0, 0.0, copysign(1.0, x)),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        outward = np.where(x < 0, -s, s)
-        return np.maximum(outward, -outward - 2 * y)
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        outward = where(x < 0, -s, s)
+        return maximum(outward, -outward - 2 * y)
 
-    def touches(self, slope: Real, x: Ball) -> tuple[Real]:
+    def touches(self, slope: Pack, x: Ball) -> tuple[float]:
         return (0.0,)
 
 
 class Sin(Curve):
-    value = np.sin
+    value = staticmethod(sin)
     crest = math.pi / 2
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
-        return (np.cos(x),)
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (cos(x),)
 
-    def rise(self, y: Real, x: Real, s: Real) -> Real:
-        return 2 * self.slopes(None, x + 0.5 * s)[0] * np.sin(0.5 * s)
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return 2 * self.slopes(y, x + 0.5 * s)[0] * sin(0.5 * s)
 
-    def _next(self, start: Real, phase: Real) -> Real:
+    def _next(self, start: Pack, phase: Real) -> Pack:
         """The first point from `start` on that is whole turns away from `phase`."""
-        return phase + math.tau * np.ceil((start - phase) / math.tau)
+        return phase + math.tau * ceil((start - phase) / math.tau)
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         rises = [self.rise(y, x.d, -x.f), self.rise(y, x.d, x.g)]
         for phase, extreme in ((self.crest, 1), (self.crest + math.pi, -1)):
             inside = self._next(x.d - x.f, phase) - x.d <= x.g
-            rises.append(np.where(inside & (x.f + x.g > 0), extreme - y, 0.0))
+            rises.append(where(inside & (x.f + x.g > 0), extreme - y, 0.0))
         return hull(rises)
 
-    def linearise(self, y: Real, x: Ball) -> Line:
+    def linearise(self, y: Pack, x: Ball) -> Line:
         center, (slope,), error = super().linearise(y, x)
         is_turn = (x.radius > math.pi) & (x.radius < np.inf)  # Then no line beats 0 ± 1.
         return Line(
-            np.where(is_turn, 0.0, center),
-            (np.where(is_turn, 0.0, slope),),
-            np.where(is_turn, 1.0, error),
+            where(is_turn, 0.0, center),
+            (where(is_turn, 0.0, slope),),
+            where(is_turn, 1.0, error),
         )
 
-    def touches(self, slope: Real, x: Ball) -> list[Real]:
-        angle = np.arctan2(slope, np.sqrt(abs(1 - slope * slope)))
+    def touches(self, slope: Pack, x: Ball) -> list[Pack]:
+        angle = arctan2(slope, sqrt(abs(1 - slope * slope)))
         phases = (self.crest - angle, self.crest + math.pi + angle)
         return [self._next(x.center - x.radius, phase) for phase in phases]
 
 
 class Cos(Sin):
-    value = np.cos  # type: ignore[assignment]
+    value = staticmethod(cos)
     crest = 0.0
 
-    def slopes(self, y: Real, x: Real) -> tuple[Real]:
-        return (-np.sin(x),)
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (-sin(x),)

@@ -1,59 +1,70 @@
 """What the engine must know of an operation, and what follows from a little of it.
 
-All formulas are plain NumPy. They run on arrays for fuzzy numbers, and on packs in kernels.
+The formulas are typed for packs. Being plain NumPy, they run on arrays too.
 """
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-Real = Any  # An array, a number or a pack.
-Pair = tuple[Real, Real]
+from ..checks import Floats
+from ..jit import Mask, Pack, Real
+from ..jit.maths import (
+    fmax,
+    fmin,
+    maximum,
+    minimum,
+    where,
+)
+
+Pair = tuple[Pack, Pack]
 
 
 class Cut(NamedTuple):
     """The interval [d - f, d + g]."""
 
-    d: Real
-    f: Real
-    g: Real
+    d: Pack
+    f: Pack
+    g: Pack
 
-    def widened(self, condition: Real) -> "Cut":
+    def widened(self, condition: Mask) -> "Cut":
         """Rounded outward where the condition holds."""
-        factor = np.where(condition, 1 + 2.0**-49, 1.0)
+        factor = where(condition, 1 + 2.0**-49, 1.0)
         return Cut(self.d, self.f * factor, self.g * factor)
 
 
 class Ball(NamedTuple):
     """The interval [center - radius, center + radius]."""
 
-    center: Real
-    radius: Real
+    center: Pack
+    radius: Pack
 
 
 class Line(NamedTuple):
     """Over its operands' balls, the result is within `error` of center + Σ slope · offset."""
 
-    center: Real
+    center: Pack
     slopes: Sequence[Real]
     error: Real
 
 
 class Operation:
-    """Subclasses give four methods. `y` is always the value at the operands' centres.
+    """Subclasses give four formulas. `y` is always the value at the operands' centres.
 
     - `value(*x)`
     - `slopes(y, *x)`: the partial derivatives.
     - `spreads(y, *cuts)`: (f, g) of the exact range. Zero spreads give exactly zero, small ones
       do not cancel, and leaving the domain gives NaN or inf.
     - `linearise(y, *balls)`: a `Line`.
+
+    Their arguments differ in number, so callers use the typed methods below.
     """
 
     arity = 1
     is_multilinear = False
-    value: Callable[..., Real]
+    value: Callable[..., Pack]
     slopes: Callable[..., Sequence[Real]]
     spreads: Callable[..., Pair]
     linearise: Callable[..., Line]
@@ -62,70 +73,94 @@ class Operation:
     def name(self) -> str:
         return type(self).__name__.lower()
 
-    def is_fragile(self, *x: Cut) -> Sequence[Real]:
+    def apply(self, x: Sequence[Pack]) -> Pack:
+        return self.value(*x)
+
+    def differentiate(self, y: Pack, x: Sequence[Pack]) -> Sequence[Real]:
+        return self.slopes(y, *x)
+
+    def approximate(self, x: Sequence[Ball]) -> Line:
+        return self.linearise(self.value(*(ball.center for ball in x)), *x)
+
+    def enclose(self, y: Pack, x: Sequence[Cut]) -> Pair:
+        """`spreads`, rounded outward where rounding inward would break the enclosure."""
+        if self.is_multilinear:
+            return self.spreads(y, *x)
+        return self.spreads(y, *map(Cut.widened, x, self.is_fragile(*x)))
+
+    def array_value(self, x: Sequence[Floats | float]) -> Floats:
+        return np.asarray(self.value(*x), dtype=float)
+
+    def array_slopes(self, y: Floats, x: Sequence[Floats | float]) -> Sequence[Floats | float]:
+        return cast(Sequence[Floats], self.slopes(y, *x))
+
+    def array_spreads(self, y: Floats, x: Sequence[Sequence[Floats]]) -> tuple[Floats, Floats]:
+        """`enclose`, for operands (d, f, g)."""
+        cuts = [Cut._make(cut) for cut in x]
+        return cast(tuple[Floats, Floats], self.enclose(cast(Pack, y), cuts))
+
+    def is_fragile(self, *x: Cut) -> Sequence[Mask]:
         """For each operand, whether the rounding in its ends, d - f and d + g, could matter.
 
         It does near a pole, and for any nonlinear function if the centre dwarfs an end.
         """
         return [abs(cut.d) > 2.0**12 for cut in x]
 
-    def enclose(self, y: Real, *x: Cut) -> Pair:
-        """`spreads`, rounded outward where rounding inward would break the enclosure."""
-        if self.is_multilinear:
-            return self.spreads(y, *x)
-        return self.spreads(y, *map(Cut.widened, x, self.is_fragile(*x)))
-
     def is_linear(self, *uncertain: bool) -> bool:
         """Whether `linearise` has no error when only these operands have a radius."""
         return not any(uncertain)
 
 
-def hull(rises: Sequence[Real]) -> Pair:
+def hull(rises: Sequence[Pack]) -> Pair:
     """The spreads that cover these offsets from the centre."""
-    return -reduce(np.minimum, rises, 0.0), reduce(np.maximum, rises, 0.0)
+    low, high = (reduce(end, rises[1:], end(0.0, rises[0])) for end in (minimum, maximum))
+    return -low, high
 
 
-def clip(x: Real, low: Real, high: Real) -> Real:
+def clip(x: Real, low: Real, high: Real) -> Pack:
     """Clip, with NaN going to `low`."""
-    return np.fmin(np.fmax(x, low), high)
+    return fmin(fmax(x, low), high)
 
 
-def reaches_zero(x: Real, s: Real) -> Real:
+def reaches_zero(x: Pack, s: Pack) -> Mask:
     """Whether x + s is zero but for rounding, which a root must neither refuse nor amplify."""
     return abs(x + s) <= 2.0**-40 * abs(x)
 
 
-def chord(x: Ball, y: Real, rise: Callable[[Real], Real], touches: Callable[[Real], Any]) -> Line:
+def chord(
+    x: Ball, y: Pack, rise: Callable[[Pack], Pack], touches: Callable[[Pack], Sequence[Real]]
+) -> Line:
     """The line with the chord's slope that is closest to a function over a ball.
 
     The function is furthest from it at the ends, or where `touches` says that it has that slope.
     """
     down, up = rise(-x.radius), rise(x.radius)
-    slope = np.where(x.radius > 0, (up - down) / (2 * x.radius), 0.0)
+    slope = where(x.radius > 0, (up - down) / (2 * x.radius), 0.0)
     offsets = [clip(point - x.center, -x.radius, x.radius) for point in touches(slope)]
     below, above = hull([0.5 * (up + down), *(rise(s) - slope * s for s in offsets)])
     return Line(y + 0.5 * (above - below), (slope,), 0.5 * (above + below))
 
 
 class Curve(Operation):
-    """An increasing function q of one operand, unless a subclass has its own `spreads`.
+    """An increasing function q of one operand, unless a subclass has its own `spreads`."""
 
-    - `rise(y, x, s)` is q(x + s) - q(x), in a form that does not cancel.
-    - `touches(slope, x)` lists the points where q has that slope, or a kink.
-    """
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        """q(x + s) - q(x), in a form that does not cancel."""
+        raise NotImplementedError
 
-    rise: Callable[..., Real]
-    touches: Callable[..., Sequence[Real]]
+    def touches(self, slope: Pack, x: Ball) -> Sequence[Real]:
+        """The points where q has this slope, or a kink."""
+        raise NotImplementedError
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         return -self.rise(y, x.d, -x.f), self.rise(y, x.d, x.g)  # (49)
 
-    def linearise(self, y: Real, x: Ball) -> Line:
+    def linearise(self, y: Pack, x: Ball) -> Line:
         return chord(x, y, lambda s: self.rise(y, x.center, s), lambda k: self.touches(k, x))
 
 
 class Valley(Curve):
     """A function that falls until zero and rises after it."""
 
-    def spreads(self, y: Real, x: Cut) -> Pair:
+    def spreads(self, y: Pack, x: Cut) -> Pair:
         return hull([self.rise(y, x.d, s) for s in (-x.f, x.g, clip(-x.d, -x.f, x.g))])

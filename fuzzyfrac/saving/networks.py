@@ -42,7 +42,7 @@ def encode_network(network: Network) -> NetworkData:
         "states": list(network.states),
         "operator": network.operator,
         "dt": network.dt,
-        "activation": [encode_activation(activation) for activation in network._activations],
+        "activation": [encode_activation(activation) for activation in network.activations],
         "order": network.order.tolist(),
         "weights": _encode_numbers(network.weights),
         "bias": _encode_numbers(network.bias),

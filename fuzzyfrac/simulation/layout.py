@@ -1,16 +1,21 @@
 """The layout of a result: its dimensions, coordinates and attributes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from ..checks import Floats, brief
+from ..checks import Floats, Integers, brief
 from ..models.model import Model
+from ..program import forcing
 from ..version import __version__
 from .options import Options
+
+Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
+Values = NDArray[np.generic]
 
 _CUT = ("t", "state", "r")
 VARIABLES = {
@@ -25,9 +30,9 @@ MAX_CACHED_STEPS = 20_000
 
 
 def labelled(
-    variables: Mapping[str, Any],
-    t: Any,
-    states: Any,
+    variables: Mapping[str, Values],
+    t: object,
+    states: Sequence[str],
     levels: Floats,
     leading: Mapping[Hashable, int],
 ) -> xr.Dataset:
@@ -47,21 +52,21 @@ def labelled(
     return xr.Dataset(data, coords)
 
 
-def _variable(dims: tuple[Hashable, ...], array: Any, title: str = "") -> xr.Variable:
+def _variable(dims: tuple[Hashable, ...], array: object, title: str = "") -> xr.Variable:
     # Without `fastpath`, xarray imports Dask to inspect the array, which slows start-up.
     return xr.Variable(dims, array, {"long_name": title} if title else None, fastpath=True)
 
 
-def _unflatten(array: Any, leading: Mapping[Hashable, int]) -> Any:
+def _unflatten(array: Values, leading: Mapping[Hashable, int]) -> Values:
     return array.reshape((*leading.values(), *array.shape[1:]))
 
 
-def times(model: Model, kept: Any) -> Any:
-    return kept if model.dt == 1 else kept * model.dt
+def times(model: Model, kept: Integers) -> Integers | Floats:
+    return kept if model.dt == 1 else forcing.times(kept, model.dt)
 
 
 def as_result(
-    variables: Mapping[str, Any], model: Model, options: Options, leading: Mapping[Hashable, int]
+    variables: Mapping[str, Values], model: Model, options: Options, leading: Mapping[Hashable, int]
 ) -> xr.Dataset:
     kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
     t = times(model, kept)
@@ -73,22 +78,32 @@ def as_result(
     templates = _templates_for((*key, *variables))
     # Building the indexes takes longer than a short run, so like calls share the first one's.
     if templates:
-        result = templates[0].copy(
-            data={name: _unflatten(x, leading) for name, x in variables.items()}
-        )
+        data = {name: _unflatten(x, leading) for name, x in variables.items()}
+        result = templates[0].copy(data=data)
     else:
         result = labelled(variables, t, model.states, options.levels, leading)
         blanks = {name: np.broadcast_to(0.0, x.shape) for name, x in variables.items()}
-        templates.append(labelled(blanks, t.copy(), model.states, options.levels, leading))
+        templates.append(frozen(labelled(blanks, t.copy(), model.states, options.levels, leading)))
     result.attrs = attributes(model, options)
     return result
 
 
-def attributes(model: Model, options: Options) -> dict[Hashable, Any]:
-    """Strings and floats only: SciPy's netCDF writer takes little else."""
-    tolerance: dict[Hashable, Any] = {"rtol": options.rtol} if options.method == "zadeh" else {}
+def frozen(template: Labelled) -> Labelled:
+    """With indexes that cannot be written to, which under pandas 2 they otherwise can."""
+    for index in template.indexes.values():
+        array: object = np.asarray(index)
+        while isinstance(array, np.ndarray):
+            array.flags.writeable = False
+            array = array.base
+    return template
+
+
+def attributes(model: Model, options: Options) -> dict[Hashable, str | float]:
+    tolerance: dict[Hashable, str | float] = (
+        {"rtol": options.rtol} if options.method == "zadeh" else {}
+    )
     return {
-        "model": model._description,
+        "model": model.description,
         "method": options.method,
         **tolerance,
         "fuzzyfrac_version": __version__,
@@ -101,7 +116,9 @@ def _templates_for(key: Hashable) -> list[xr.Dataset]:
     return []
 
 
-def check_result(name: str, result: Any, variables: tuple[str, ...] = ("lower", "upper")) -> None:
+def check_result(
+    name: str, result: object, variables: tuple[str, ...] = ("lower", "upper")
+) -> None:
     """Refuse what is not a result, or a selection from one that still has its levels."""
     if not isinstance(result, xr.Dataset) or not all(x in result for x in variables):
         raise TypeError(

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -41,11 +40,11 @@ class Options:
     is_fuzzy: bool
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object) -> None:
     instance_of("model", model, Model, "an ff.Network or an ff.System")
 
 
-def read_initial(model: Model, initial: Any) -> FuzzyNumber:
+def read_initial(model: Model, initial: object) -> FuzzyNumber:
     """The starts, shaped (state,) or (sample, state)."""
     check_model(model)
     start, states = (
@@ -65,13 +64,13 @@ def read_initial(model: Model, initial: Any) -> FuzzyNumber:
 def read_options(
     model: Model,
     is_fuzzy: bool,
-    steps: Any,
+    steps: object,
     *,
-    levels: Any = None,
-    keep: Any = slice(None),
-    method: Any = None,
-    rtol: Any = 0.01,
-    max_boxes: Any = None,
+    levels: object = None,
+    keep: object = slice(None),
+    method: object = None,
+    rtol: object = 0.01,
+    max_boxes: object = None,
 ) -> Options:
     steps = whole_number("steps", steps, 0, MAX_STEPS)
     if method is None and is_fuzzy and not isinstance(model, Network):
@@ -91,7 +90,7 @@ def read_options(
     )
 
 
-def read_levels(levels: Any) -> Floats:
+def read_levels(levels: object) -> Floats:
     if isinstance(levels, int | np.integer):
         return _even_levels(whole_number("levels", levels, 1, MAX_LEVELS))
     r = unit_interval("levels (an integer count, or a list of r)", levels)
@@ -109,7 +108,7 @@ def _even_levels(count: int) -> Floats:
     return np.arange(count) / (count - 1) if count > 1 else np.ones(1)
 
 
-def _read_keep(keep: Any, steps: int) -> tuple[Integers, Integers | None]:
+def _read_keep(keep: object, steps: int) -> tuple[Integers, Integers | None]:
     try:
         if isinstance(keep, slice):
             span = range(steps + 1)[keep]

@@ -1,9 +1,8 @@
 """The main verb."""
 
-from typing import Any
-
 import xarray as xr
 
+from ..fuzzy.number import shape_of
 from ..models.model import Model
 from ..threads import Pool
 from .layout import as_result
@@ -13,11 +12,11 @@ from .solve import Variations, solve
 
 def simulate(
     model: Model,
-    initial: Any,
+    initial: object,
     steps: int,
     *,
-    levels: Any = None,
-    keep: Any = slice(None),
+    levels: object = None,
+    keep: object = slice(None),
     method: str | None = None,
     rtol: float = 0.01,
     max_boxes: int | None = None,
@@ -53,7 +52,7 @@ def simulate(
     [3.126594, -2.207623]
     """
     start = read_initial(model, initial)
-    is_fuzzy = model._fuzzy is not None or bool(start._shape.has_spread().any())
+    is_fuzzy = model.table.fuzzy is not None or bool(shape_of(start).has_spread().any())
     options = read_options(
         model,
         is_fuzzy,

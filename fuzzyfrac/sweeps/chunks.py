@@ -12,9 +12,9 @@ import zarr
 from zarr.core.buffer import Buffer, cpu
 from zarr.storage import MemoryStore
 
+from ..simulation.layout import Values
 from .folder import FINISHED, DamageError, Folder, Pen
 from .grid import Grid
-from .job import Values
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import TypedDict
 import numpy as np
 import xarray as xr
 
-from ..checks import Floats
+from ..program import digest as graphs
+from ..program.forcing import Forcings, Foreign
 from ..threads import Pool
 from ..version import __version__
-from . import internals
 from .digests import are_close, digest, sums
 from .functions import Identity, identify, unchanged
 from .job import Job
@@ -24,13 +24,13 @@ def arguments(job: Job) -> dict[str, str]:
     Such entries are left out, so older stores still match. Never change or rename an entry.
     """
     model, options, labels = job.model, job.options, job.grid.labels.variables
-    is_zadeh, cuts = options.method == "zadeh", internals.fuzzy_cuts(model, options.levels)
+    is_zadeh, cuts = options.method == "zadeh", model.table.cuts(options.levels)
     entries = {
         "model": [model.states, model.operator, model.dt],
-        "model equation": internals.equation_digest(model),
-        "model parameter": [list(model.parameters), internals.centers(model)],
+        "model equation": graphs.digest(model.equation),
+        "model parameter": [list(model.parameters), model.table.centers],
         "levels": options.levels,
-        "model spread": [internals.fuzzy_indices(model), cuts] if cuts else None,
+        "model spread": [model.table.fuzzy_indices, cuts] if model.table.fuzzy_indices else None,
         "initial": [job.start.center, job.start.cut(options.levels)],
         "steps": options.steps,
         "keep": options.kept if options.arrangement is None else options.kept[options.arrangement],
@@ -79,29 +79,22 @@ class Probe:
 
 
 def functions_of(job: Job) -> Identity:
-    forcings = {f"model forcing {i + 1}": x for i, (x, _) in enumerate(_foreign_forcings(job))}
+    foreign = _foreign_forcings(job).values()
+    forcings: dict[str, object] = {f"model forcing {i + 1}": x for i, x in enumerate(foreign)}
     return identify(forcings | ({"reduce": job.reduce} if job.reduce else {}))
 
 
-def _foreign_forcings(job: Job) -> list[internals.Forcing]:
-    """The forcings that the equation's digest does not settle."""
-    import scipy.special
-
-    return [
-        (function, output)
-        for function, output in internals.forcings(job.model)
-        if not type(function).__module__.startswith("fuzzyfrac.")
-        and not any(
-            vars(library).get(getattr(function, "__name__", "")) is function
-            for library in (np, scipy.special)
-        )
-    ]
+def _foreign_forcings(job: Job) -> dict[int, np.ufunc]:
+    """By node, the functions that the equation's digest knows only by name."""
+    kinds = enumerate(node.kind for node in job.model.step.nodes)
+    return {number: kind.function for number, kind in kinds if isinstance(kind, Foreign)}
 
 
 def probe(job: Job, functions: Identity, points: int, pool: Pool) -> Probe:
     steps = job.options.steps
-    times: Floats = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round() * job.model.dt
-    forcings = [x for _, output in _foreign_forcings(job) for x in sums(output(times))]
+    some = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round().astype(np.int64)
+    table = Forcings(job.model.step, list(_foreign_forcings(job)))(some)
+    forcings = [x for column in table.T for x in sums(column)]
     unreduced = job.unreduced(job.grid.lattice(points), pool.part(0.0))[0]
     template = job.reduced(unreduced)
     layout = {str(name): [x.dtype.name, *map(str, x.dims)] for name, x in template.items()}

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 
 import xarray as xr
 
-from ..simulation.failures import Failures
+from ..failures import Failures
 from ..threads import Pool
 from .chunks import Chunks
 from .folder import Folder, Pen

@@ -13,7 +13,6 @@ from ..checks import Integers, brief, one_of, real_array, unit_interval
 from ..models.model import Model
 from ..models.system import RESERVED
 from ..simulation.solve import Variations
-from .internals import indices_of
 
 MAX_POINTS = 10**10
 Region = Mapping[Hashable, slice | Integers]  # The positions along each swept dimension.
@@ -66,7 +65,7 @@ class Grid:
         if name not in general and name not in model.parameters:
             one_of("a name in over", name, [*general, *model.parameters])
         if name != "spread" and name not in self.states:
-            self.indices[name] = indices_of(model, name, label)
+            self.indices[name] = model.table.names.indices(name, label).ravel().tolist()
         is_order = self.indices.get(name, [math.inf])[0] < len(model.states)
         array = (unit_interval if is_order else real_array)(label, values)
         if name == "spread" and (array < 0).any():

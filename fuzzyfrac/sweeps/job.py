@@ -5,27 +5,21 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ..checks import brief, require_memory
-from ..engine.schedule import plan, seconds_per_column
+from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber
-from ..jit import LANES
 from ..models.model import Model
-from ..simulation.failures import Failures
-from ..simulation.layout import as_result
+from ..simulation.layout import Values, as_result
 from ..simulation.options import SMALLER_RESULT, Options
-from ..simulation.solve import result_bytes, solve
+from ..simulation.solve import result_bytes, seconds_per_run, solve
 from ..threads import Pool
 from .grid import Grid, Region
-from .internals import problem_of
 
 BLOCK_SECONDS = 0.3  # By the engine's rough estimate, which leaves room for slower machines.
 BLOCK_BYTES = 2**24
 MAX_BLOCKS = 10**6
-HARD_BOXES = 12_000  # What "zadeh" takes at a hard point that it can still settle.
 
-Values = NDArray[np.generic]
 Reduce = Callable[[xr.Dataset], object]
 
 
@@ -62,16 +56,11 @@ class Job:
 
     def _points_per_block(self) -> int:
         model, options, samples = self.model, self.options, self.samples.get("sample", 1)
-        problem = problem_of(model)
-        run = plan(problem, None, None, options.steps)
-        columns = 1 + 2 * len(options.levels) * options.is_fuzzy
-        seconds = (options.steps + 4) * seconds_per_column(run) / LANES
-        if options.is_fuzzy and options.method == "zadeh":
-            boxes = min(HARD_BOXES, options.max_boxes or HARD_BOXES)
-            columns += boxes * problem.program.noises * options.steps / 2 + 1e-3 / seconds
         inputs = 8 * (len(model.states) + len(self.grid.swept))
         size = result_bytes(model, options, samples) + samples * inputs
-        return int(min(BLOCK_SECONDS / (samples * columns * seconds), BLOCK_BYTES / size))
+        return int(
+            min(BLOCK_SECONDS / (samples * seconds_per_run(model, options)), BLOCK_BYTES / size)
+        )
 
     @property
     def blocks(self) -> int:

@@ -8,10 +8,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..checks import Floats
+from ..simulation.layout import Values
 from ..threads import Pool
 from .chunks import Chunks
 from .folder import DamageError
-from .job import Job, Values
+from .job import Job
 
 RTOL = 1e-9
 JITTER, JITTERS = 1e-12, 6

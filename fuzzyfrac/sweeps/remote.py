@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..simulation.failures import DivergenceWarning, ToleranceWarning
+from ..failures import DivergenceWarning, ToleranceWarning
 
 Held = list[tuple[str, type[Warning]]]
 _THREAD = threading.local()

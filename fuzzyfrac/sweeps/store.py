@@ -10,13 +10,14 @@ from pathlib import Path
 
 import xarray as xr
 
-from ..simulation.failures import Failures
+from ..failures import Failures
+from ..simulation.layout import Values
 from ..threads import Pool
 from .chunks import Chunks
 from .fingerprint import Probe
 from .folder import MANIFEST, MARKERS, Folder, Pen
 from .formats import Format
-from .job import Job, Values
+from .job import Job
 from .lazy import dask_result
 from .schedule import each_block
 from .version1 import Version1

@@ -9,15 +9,14 @@ import numpy as np
 import xarray as xr
 
 from ..checks import brief, flag, one_of, require_memory
+from ..failures import Failures
 from ..files import as_path
 from ..fuzzy.number import shape_of
 from ..models.model import Model
-from ..simulation.failures import Failures
 from ..simulation.options import SMALLER_RESULT, read_initial, read_options
 from ..simulation.simulate import simulate
 from ..threads import Pool
 from .grid import Grid
-from .internals import fuzzy_indices
 from .job import Job
 
 OPTIONS = list(inspect.signature(simulate).parameters)[3:]
@@ -69,7 +68,7 @@ def sweep(
     pool = Pool.create(
         simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
     )
-    is_fuzzy = has_spread or not grid.swept.issuperset(fuzzy_indices(model))
+    is_fuzzy = has_spread or not grid.swept.issuperset(model.table.fuzzy_indices)
     job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
 
     if flag("lazy", lazy) and store is None:

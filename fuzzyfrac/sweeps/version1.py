@@ -11,9 +11,8 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from ..simulation.failures import Failures
+from ..failures import Failures
 from ..threads import Pool
-from . import internals
 from .folder import MANIFEST, Folder
 from .formats import Format, how_to_read, refusal
 from .job import Job
@@ -105,7 +104,7 @@ def _is_same_model(job: Job, description: str) -> bool:
     if "parameters" not in stored:  # They were not listed.
         return len(model.parameters) > 1000
     centers = {x: y[1] if isinstance(y, list) else y for x, y in stored["parameters"].items()}
-    return centers == dict(zip(model.parameters, internals.centers(model).tolist(), strict=True))
+    return centers == dict(zip(model.parameters, model.table.centers.tolist(), strict=True))
 
 
 def _is_same_layout(job: Job, template: xr.Dataset, folder: Folder) -> bool:
@@ -133,10 +132,10 @@ def _fingerprint(job: Job) -> dict[str, str]:
     values |= {name: labels[name].values.astype(float) for name in job.grid.names}
     names = sorted(map(str, values))
     coordinates = [x for name in names for x in (name, labels[name].dims, values[name])]
-    cuts = internals.fuzzy_cuts(model, options.levels)
+    cuts = model.table.cuts(options.levels) if model.table.fuzzy_indices else ()
     return {
         "levels": _digest(options.levels),
-        "model's spreads": _digest(internals.fuzzy_indices(model), *cuts),
+        "model's spreads": _digest(model.table.fuzzy_indices, *cuts),
         "initial": _digest(job.start.center, *job.start.cut(options.levels)),
         "steps": _digest(options.steps),
         "keep": _digest(options.kept, options.arrangement),

@@ -9,8 +9,8 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from ..failures import Failures
 from ..files import draft_in
-from ..simulation.failures import Failures
 from ..threads import Pool
 from .digests import digest
 from .fingerprint import Outputs, Probe, arguments, different_output, functions_of, probe
@@ -32,6 +32,8 @@ FAILURE_FIELDS = {
     "loose_runs": ("loose", 0),
     "largest_gap": ("gap", 0.0),
     "max_boxes": ("boxes", 0),
+    "unproven_runs": ("unproven", 0),
+    "first_unproven_step": ("unproven_at", math.inf),
 }
 
 

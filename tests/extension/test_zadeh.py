@@ -226,3 +226,26 @@ def test_a_cut_may_rest_on_the_edge_of_a_domain(method):
         ).lower[..., 0]
         == 0
     ).all()
+
+
+def logistic_beside(scale):
+    def rhs(t, x, p):
+        return [0 * x[0], 3.2 * x[1] * (1 - x[1] / scale) - x[1]]
+
+    model = ff.System(rhs, 1, states=2, operator="caputo")
+    start = [1e3, ff.triangular(0.05, 0.3, 0.9) * scale]
+    sol = ff.simulate(model, start, 8, method="zadeh", levels=2).isel(t=-1, state=1, r=0)
+    return np.array([sol.lower, sol.upper]) / scale
+
+
+def test_a_small_state_beside_a_large_one_is_as_tight_as_any():
+    np.testing.assert_allclose(logistic_beside(1e-13), logistic_beside(1), atol=0.003)
+
+
+def test_a_bound_that_is_not_found_is_not_blamed_on_the_model():
+    model = ff.System(lambda t, x, p: 3.9 * x * (1 - x) - x, 1, states=1, operator="caputo")
+    with pytest.warns((ff.DivergenceWarning, ff.ToleranceWarning)) as caught:
+        ff.simulate(model, ff.triangular(0.2, 0.3, 0.4), 60, method="zadeh", max_boxes=64)
+    words = " ".join(str(warning.message) for warning in caught)
+    assert "no finite bound" in words
+    assert "overflowed" not in words

@@ -286,3 +286,22 @@ def test_a_record_in_a_list_keeps_its_labels_and_mask():
     masked = np.ma.masked_equal(record.mask(record > 1, -999).values, -999)
     for spelling in (record[["x2", "x1"]], masked):
         assert ff.energy(STABLE, [[1, -1]], [spelling], steps=9) < 1e-28
+
+
+@pytest.mark.filterwarnings("ignore::fuzzyfrac.FitWarning")
+@pytest.mark.parametrize("options", [{"restarts": 1}, {"optimizer": "adam", "epochs": 300}])
+def test_one_order_given_stays_one_order(options):
+    def exchange(t, x, p):
+        return [-p["k"] * x[0] * x[1], p["k"] * x[0] * x[1]]
+
+    truth = ff.System(exchange, 0.8, states=2, operator="caputo", params={"k": 0.3})
+    record = ff.simulate(truth, [0.9, 0.1], 30).center.values[1:]
+    data = [[0.9, 0.1]], [record + np.random.default_rng(0).normal(0, 0.02, record.shape)]
+    guess = truth.replace(order=0.6)
+    fitted = ff.train(guess, *data, steps=30, **options).model
+    assert fitted.order[0] == fitted.order[1] == pytest.approx(0.8, abs=0.03)
+    np.testing.assert_allclose(ff.simulate(fitted, [0.9, 0.1], 30).center.sum("state"), 1)
+    assert np.ptp(ff.train(fitted, *data, steps=30, **options).model.order) == 0
+    assert (ff.train(guess, *data, steps=30, fixed="order_x2", **options).model.order == 0.6).all()
+    for each in (truth.replace(order=[0.6, 0.6]), guess.replace(order_x1=0.6)):
+        assert np.ptp(ff.train(each, *data, steps=30, **options).model.order) > 0

@@ -1,5 +1,6 @@
 """Algorithm 1 against the literal equations, closed forms and outside values."""
 
+import contextlib
 import json
 import tracemalloc
 
@@ -214,6 +215,15 @@ def test_results_share_nothing():
     first.r.attrs["units"] = first.upper.attrs["units"] = first.attrs["note"] = "changed"
     xr.testing.assert_equal(first.center, expected.center)
     xr.testing.assert_identical(ff.simulate(STABLE, [0.5, 0], 5), expected)
+
+
+def test_editing_a_results_labels_leaves_the_next_result_alone():
+    for result in [ff.simulate(STABLE, BOX, 7) for _ in range(3)]:
+        for name, value in (("t", 9), ("r", 9), ("state", "y")):
+            with contextlib.suppress(ValueError):  # Most are read-only.
+                result[name].values[0] = value
+    later = ff.simulate(STABLE, BOX, 7)
+    assert (later.t[0], later.r[0], later.state[0]) == (0, 0, "x1")
 
 
 @pytest.mark.parametrize(

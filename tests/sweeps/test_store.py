@@ -25,7 +25,7 @@ from distributed import Client, LocalCluster
 from reference import BOX, STABLE
 
 import fuzzyfrac as ff
-from fuzzyfrac.simulation.failures import Failures
+from fuzzyfrac.failures import Failures
 from fuzzyfrac.sweeps import fingerprint, version2
 from fuzzyfrac.sweeps.folder import Folder, Pen
 from fuzzyfrac.sweeps.job import Job

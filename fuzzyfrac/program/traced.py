@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..checks import Integers, real_array
-from ..operations import OPERATIONS, spell
-from .graph import PARAMETER, STATE, Graph
+from ..operations import OPERATIONS, is_standard, spell
+from .forcing import Foreign
+from .graph import PARAMETER, STATE, Graph, Kind
 
 SUPPORTED = (
     "Use + - * / ** @, abs, sum, and NumPy's minimum, maximum, clip, exp, expm1, log, log1p, sqrt, "
@@ -24,9 +27,9 @@ NO_BRANCHING = (
     "Join expressions with np.stack, not np.array, before passing them to those."
 )
 
-
 # By NumPy function, what it does given a traced array and its own arguments.
-ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+ARRAY_FUNCTIONS: dict[object, Callable[..., object]] = {}
+Axes = int | Sequence[int] | None
 
 
 class TraceError(TypeError):
@@ -36,13 +39,13 @@ class TraceError(TypeError):
 class Traced(NDArrayOperatorsMixin):
     """An array of references into a graph. Indexing and reshaping only move references."""
 
-    def __init__(self, graph: Graph, references: Any) -> None:
+    def __init__(self, graph: Graph, references: ArrayLike) -> None:
         self.graph, self.references = graph, np.asarray(references, dtype=np.int64)
 
-    def like(self, references: Any) -> Traced:
+    def like(self, references: ArrayLike) -> Traced:
         return Traced(self.graph, references)
 
-    def lift(self, value: Any) -> Integers:
+    def lift(self, value: object) -> Integers:
         """References to anything that may meet a traced array: numbers, lists, object arrays."""
         if isinstance(value, Traced):
             if value.graph is not self.graph:
@@ -58,25 +61,24 @@ class Traced(NDArrayOperatorsMixin):
             raise TraceError("it uses a fuzzy number from outside. Pass that in `params`.")
         return self.graph.constant(real_array("a constant", value, allow_inf=True))
 
-    def traced(self, value: Any) -> Traced:
+    def traced(self, value: object) -> Traced:
         return self.like(self.lift(value))
 
-    def apply(self, kind: Any, *operands: Any) -> Traced:
-        arrays = np.broadcast_arrays(*map(self.lift, operands))
-        columns = zip(*(array.ravel().tolist() for array in arrays), strict=True)
-        nodes = [self.graph.add(kind, *references) for references in columns]
-        return self.like(np.reshape(nodes, arrays[0].shape))
+    def apply(self, kind: Kind, *operands: object) -> Traced:
+        table = np.array(np.broadcast_arrays(*map(self.lift, operands)))
+        references = self.graph.apply(kind, table.reshape(len(table), table[0].size))
+        return self.like(references.reshape(table.shape[1:]))
 
-    def depends(self, *operands: Any) -> int:
+    def depends(self, *operands: object) -> int:
         references = np.concatenate([self.lift(x).ravel() for x in operands]).tolist()
         return self.graph.depends_on(references)
 
-    def is_forcing(self, *operands: Any) -> bool:
+    def is_forcing(self, *operands: object) -> bool:
         return not self.depends(*operands) & (STATE | PARAMETER)
 
     def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
-    ) -> Any:
+        self, ufunc: np.ufunc, method: str, *inputs: object, out: Any = None, **options: Any
+    ) -> object:
         if method == "reduce" and out is None:
             return self._reduce(ufunc, inputs[0], **{"axis": 0, **options})
         if method != "__call__" or options:
@@ -89,47 +91,34 @@ class Traced(NDArrayOperatorsMixin):
         out[0][...] = result
         return out[0]
 
-    def _call(self, ufunc: np.ufunc, inputs: Any) -> Any:
-        if ufunc is np.matmul:
-            return self._matmul(*inputs)
-        result = spell(ufunc, inputs, self.apply)
-        if result is not NotImplemented:
+    def _call(self, ufunc: np.ufunc, inputs: Sequence[object]) -> object:
+        if ufunc is np.multiply and any(_is_sparse(x, "spmatrix") for x in inputs):
+            ufunc = np.matmul  # As SciPy's older classes have it.
+        if ufunc in ARRAY_FUNCTIONS:
+            return ARRAY_FUNCTIONS[ufunc](self, *inputs)
+        if (result := spell(ufunc, inputs, self.apply)) is not None:
             return self.like(self.lift(result).copy())  # Even +x is a new array.
         ufunc = _LOGICAL.get(ufunc, ufunc)
-        if self.is_forcing(*inputs) and ufunc.nout == 1:
-            return self.apply(ufunc, *inputs)
+        if self.is_forcing(*inputs) and ufunc.nout == 1 and ufunc.signature is None:
+            return self.apply(ufunc if is_standard(ufunc) else Foreign(ufunc), *inputs)
         if ufunc not in _CONDITIONS:
             raise TraceError(f"it calls {ufunc.__name__}, which the engine lacks. {SUPPORTED}")
         if self.depends(*inputs) & STATE:
             raise TraceError(f"it compares a state. {NO_BRANCHING}")
         return _CONDITIONS[ufunc](partial(self.apply, "step"), *(self.traced(x) for x in inputs))
 
-    def _reduce(self, ufunc: np.ufunc, array: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    def _reduce(self, ufunc: np.ufunc, array: object, axis: Axes, keepdims: bool = False) -> Traced:
         references = self.lift(array)
-        axes = normalize_axis_tuple(
-            range(references.ndim) if axis is None else axis, references.ndim
-        )
+        ndim = references.ndim
+        axes = normalize_axis_tuple(tuple(range(ndim)) if axis is None else axis, ndim)
         rows = np.moveaxis(references, axes, range(len(axes)))
         rows = rows.reshape(math.prod(rows.shape[: len(axes)]), *rows.shape[len(axes) :]).copy()
-        if not len(rows):
-            return np.full(rows.shape[1:], float(ufunc.identity))
-        result = reduce(ufunc, self.like(rows))
-        return np.expand_dims(result, axes) if keepdims else result
+        result = reduce(ufunc, self.like(rows)) if len(rows) else ufunc.reduce(rows + 0.0)
+        return self.like(np.expand_dims(self.lift(result), axes if keepdims else ()))
 
-    def _matmul(self, left: Any, right: Any) -> Any:
-        a, b = self.lift(left), self.lift(right)
-        if not (a.ndim in (1, 2) and b.ndim in (1, 2) and a.shape[-1] == len(b)):
-            raise ValueError(f"the shapes {a.shape} and {b.shape} do not fit a matrix product")
-        if a.size and b.size and (a < 0).all():
-            columns = b.reshape(len(b), -1).T.tolist()
-            nodes = [self.graph.add_product(np.atleast_2d(a), column) for column in columns]
-            return self.like(np.transpose(nodes).reshape(a.shape[:-1] + b.shape[1:]))
-        if a.size and b.size and (b < 0).all():
-            return self._matmul(self.like(b.T), self.like(a.T)).T
-        terms = self.like(a if b.ndim == 1 else a[..., None]) * self.like(b)
-        return terms.sum(axis=a.ndim - 1)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: Any, kwargs: Any
+    ) -> object:
         if function not in ARRAY_FUNCTIONS:
             name = f"{function.__module__}.{function.__name__}"
             raise TraceError(f"it calls {name}, which the engine lacks. {SUPPORTED}")
@@ -138,7 +127,7 @@ class Traced(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Traced:
         return self.like(self.references[index])
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Any, value: object) -> None:
         self.references[index] = self.lift(value)
 
     def __len__(self) -> int:
@@ -147,12 +136,14 @@ class Traced(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Traced]:
         return map(self.like, self.references)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> NDArray[np.object_]:
         if dtype not in (None, object):
             self.__float__()
-        boxed = np.empty(self.shape, dtype=object)
-        for index in np.ndindex(self.shape):
-            boxed[index] = self[index]
+        # SciPy leaves `sparse @ x` to x only if x does not turn into an array.
+        is_asked_by_sparse = sys._getframe(1).f_globals["__name__"].startswith("scipy.sparse")
+        boxed = np.empty(() if is_asked_by_sparse else self.shape, dtype=object)
+        for index in np.ndindex(boxed.shape):
+            boxed[index] = None if is_asked_by_sparse else self[index]
         return boxed
 
     def __bool__(self) -> NoReturn:
@@ -170,39 +161,46 @@ class Traced(NDArrayOperatorsMixin):
             "write np.interp(t, times, measured)."
         )
 
-    shape = property(lambda self: self.references.shape)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.references.shape
+
     ndim = property(lambda self: self.references.ndim)
     size = property(lambda self: self.references.size)
     T = property(lambda self: self.like(self.references.T))
     dtype = np.dtype(object)  # So that np.zeros(n, dtype=x.dtype) can hold expressions.
 
-    def reshape(self, *shape: Any) -> Traced:
+    def reshape(self, *shape: int) -> Traced:
         return self.like(self.references.reshape(*shape))
 
     def flatten(self) -> Traced:
         return self.like(self.references.flatten())
 
-    def astype(self, dtype: Any) -> Traced:
+    def astype(self, dtype: DTypeLike) -> Traced:
         if np.dtype(dtype).kind != "f":
             self.__index__()
         return self.like(self.references.copy())
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., Traced]:
         """x.sum() and the like. NumPy also calls `.tanh()` on each item of an object array."""
         function = vars(np).get(name)
         if callable(function) and (function in ARRAY_FUNCTIONS or name in OPERATIONS):
-            return partial(function, self)
+            return cast(Callable[..., Traced], partial(function, self))
         raise AttributeError(f"traced arrays have no attribute {name!r}. {SUPPORTED}")
 
 
-_LOGICAL: dict[Any, Any] = {
+def _is_sparse(value: object, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("scipy.sparse"), kind, ()))
+
+
+_LOGICAL: dict[np.ufunc, np.ufunc] = {
     np.bitwise_and: np.logical_and,
     np.bitwise_or: np.logical_or,
     np.bitwise_xor: np.logical_xor,
     np.invert: np.logical_not,
 }
 # Conditions that involve parameters, as 0 or 1, from `step(x)`, which is x > 0.
-_CONDITIONS: dict[Any, Callable[..., Any]] = {
+_CONDITIONS: dict[np.ufunc, Callable[..., Traced]] = {
     np.greater: lambda step, a, b: step(a - b),
     np.less: lambda step, a, b: step(b - a),
     np.greater_equal: lambda step, a, b: 1 - step(b - a),

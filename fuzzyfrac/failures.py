@@ -6,7 +6,7 @@ import math
 import warnings
 from typing import NamedTuple
 
-from ..checks import Floats
+from .checks import Floats
 
 
 class DivergenceWarning(RuntimeWarning):
@@ -28,6 +28,8 @@ class Failures(NamedTuple):
     loose: int = 0
     gap: float = 0.0
     boxes: int = 0
+    unproven: int = 0  # Runs in which "zadeh" found no finite bound, though no trajectory failed.
+    unproven_at: float = math.inf
 
     @classmethod
     def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Failures:
@@ -52,6 +54,8 @@ class Failures(NamedTuple):
             self.loose + other.loose,
             max(self.gap, other.gap),
             max(self.boxes, other.boxes),
+            self.unproven + other.unproven,
+            min(self.unproven_at, other.unproven_at),
         )
 
     def _among(self, count: int, lead: str = "") -> str:
@@ -69,6 +73,12 @@ class Failures(NamedTuple):
             sentences.append(
                 f"A cut overflowed or left a function's domain{self._among(self.lost, ', first')} "
                 f"at step {self.lost_at:.0f}, and is (-inf, inf) from then on."
+            )
+        if self.unproven:
+            sentences.append(
+                f'"zadeh" found no finite bound{self._among(self.unproven, ", first")} at step '
+                f"{self.unproven_at:.0f}, so a cut is (-inf, inf) from then on. No trajectory was "
+                "seen to fail: `attained_lower` and `attained_upper` hold what they reach."
             )
         if sentences:
             warnings.warn(" ".join(sentences), DivergenceWarning, stacklevel)

@@ -1,41 +1,48 @@
-"""The search for one point's tight bounds: sample, enclose, and split what is still loose."""
+"""One point's tight bounds: sample, enclose, and split what is still loose."""
 
 import itertools
 import math
 
 import numpy as np
 
-from ..checks import Floats
-from ..engine.affine import Boxes, affine
-from ..engine.crisp import trajectories
+from ..checks import Flags, Floats
 from ..engine.enclosure import Bounds, Goal
-from ..engine.hukuhara import Envelopes
-from ..engine.machine import Run
-from ..engine.program import Problem
-from ..engine.schedule import run_tiles
+from ..engine.evaluators.affine import Boxes, affine
+from ..engine.evaluators.crisp import trajectories
+from ..engine.evaluators.hukuhara import Envelopes
+from ..engine.loop import Run
+from ..engine.memory.tiers import tiers_for
+from ..engine.schedule import Batch, Plan
+from ..engine.tiles import Along, Tiling
+from ..failures import Failures
 from ..jit import LANES, Workspace
+from ..program.instructions import Program
 from ..threads import Pool
-from .failures import Failures
 
-ROUNDING = 1e-13  # A gap this small, beside the largest value so far, is no gap.
+ROUNDING = 1e-13  # A gap this small, beside the state's largest value so far, is no gap.
 ALL_CORNERS_UP_TO = 5  # Inputs.
 MAX_SAMPLED_VALUES = 2**23
 SMALLEST_ROUND = 2 * LANES
 
 
-def mean_columns(run: Run, inputs: int) -> float:
+def is_linear(program: Program) -> bool:
+    return not program.sections[:, 2].any()
+
+
+def mean_columns(program: Program, steps: int, inputs: int) -> float:
     """The width of a row, averaged over the steps, and with the cost of linearising."""
-    program = run.program
-    return float(1 + inputs + program.noises * (run.steps / 2 + 8))
+    once, each, _ = program.sections[:, 2]
+    return float(1 + inputs + once + each * (steps / 2 + 8))
 
 
-class Search:
+class Bisection:
     """One point's bounds, as the engine has them: (kept, state, end, level), larger is wider."""
 
     def __init__(
-        self, problem: Problem, run: Run, sides: Floats, first: Envelopes, rtol: float, pool: Pool
+        self, batch: Batch, sides: Floats, first: Envelopes, rtol: float, pool: Pool
     ) -> None:
-        self.problem, self.run, self.rtol, self.pool = problem, run, rtol, pool
+        self.batch, self.rtol, self.pool = batch, rtol, pool
+        self.code, self.forcings = batch.problem.lowered()
         self.levels = sides.shape[-1]
         self.padding = np.minimum(
             np.arange(LANES * math.ceil(self.levels / LANES)), self.levels - 1
@@ -49,10 +56,10 @@ class Search:
         self.outer = np.stack([-first.lower, first.upper], axis=2).take(self.padding, axis=-1)
         self.center = np.stack([-first.center, first.center], axis=2)[..., None]
         self.attained = np.repeat(self.center, len(self.padding), axis=-1)
-        start = (abs(run.centers[0]) + sides[..., 0].min(axis=0))[: first.center.shape[1]].max()
-        self.floor = (
-            ROUNDING * np.fmax.accumulate(abs(first.center).max(axis=1, initial=start))[:, None]
-        )
+        size = abs(first.center)
+        states = batch.problem.step.states
+        size[0, :states] += (abs(batch.centers[0]) + sides[..., 0].min(axis=0))[:states]
+        self.floor = ROUNDING * np.fmax.accumulate(size)
         # Where a real trajectory has failed, no bound is finite and none is sought.
         self.failed_at = np.full(
             len(self.padding), np.inf if first.diverged_at < 0 else first.diverged_at
@@ -61,16 +68,16 @@ class Search:
         self.found: dict[int, Bounds] = {}  # By thread.
         self.is_tight = True
 
-    def _failed(self) -> Floats:
-        return self.run.kept[:, None, None, None] >= self.failed_at  # type: ignore[no-any-return]
+    def _failed(self) -> Flags:
+        return self.batch.kept[:, None, None, None] >= self.failed_at
 
     def _widest(self) -> Floats:
-        return self.attained[:, :, 0, 0] + self.attained[:, :, 1, 0]
+        return np.asarray(self.attained[..., 0].sum(axis=2))
 
     def refine(self, max_boxes: int) -> None:
         if not len(self.sources):
             return
-        if not self.run.program.noises:
+        if is_linear(self.code.program):
             self._superpose()
             return
         self._try_corners()
@@ -132,16 +139,11 @@ class Search:
                 self.found[thread] = Bounds(*np.full((3, *self.outer.shape), -np.inf))
             return self.input_of, boxes, goal, self.found[thread]
 
-        run_tiles(
-            affine,
-            self.problem,
-            self.run,
-            tiles=math.ceil(len(middle) / LANES),
-            columns=mean_columns(self.run, len(self.sources)),
-            arguments=arguments,
-            pool=pool,
-            workspaces=self.workspaces,
-        )
+        batch, tiles = self.batch, math.ceil(len(middle) / LANES)
+        tiling = Tiling(Along.POINTS.value, 1, 0, 0, 1, tiles)
+        run = Run(self.code, tiers_for(batch.steps), tiling, batch.centers, batch.kept)
+        columns = mean_columns(self.code.program, batch.steps, len(self.sources))
+        Plan(run, self.forcings, columns).execute(affine, pool, arguments, self.workspaces)
         outer = np.full(self.outer.shape, -np.inf)
         for bounds in self.found.values():
             np.maximum(outer, np.maximum(bounds.settled, bounds.unsettled), out=outer)
@@ -152,10 +154,10 @@ class Search:
 
     def _sample(self, offsets: Floats) -> tuple[Floats, Floats]:
         """Real trajectories, shaped (sample, kept, state), and the steps at which they failed."""
-        centers = np.repeat(self.run.centers, len(offsets), axis=0)
+        centers = np.repeat(self.batch.centers, len(offsets), axis=0)
         centers[:, self.sources] += offsets
         values, diverged_at = trajectories(
-            self.problem, centers, self.run.kept, self.run.steps, self.pool.part(0.0)
+            self.batch._replace(centers=centers), self.pool.part(0.0)
         )
         return values, np.where(diverged_at < 0, np.inf, diverged_at)
 
@@ -204,9 +206,12 @@ class Search:
         out.upper[:], attained_upper[:] = outer[:, :, 1], attained[:, :, 1]
 
         unbounded = np.isinf(outer).any(axis=(1, 2))
-        lost_at = np.where(unbounded.any(axis=0), self.run.kept[unbounded.argmax(axis=0)], -1)
-        lost_at = np.where(lost_at >= 0, np.minimum(lost_at, self.failed_at[: self.levels]), -1)
-        failures = Failures.of(np.atleast_1d(out.diverged_at), lost_at[None])
+        lost_at = np.where(unbounded.any(axis=0), self.batch.kept[unbounded.argmax(axis=0)], -1)
+        failed_at = self.failed_at[: self.levels]
+        real = np.where((lost_at >= 0) & (failed_at < np.inf), failed_at, -1)
+        failures = Failures.of(np.atleast_1d(out.diverged_at), real[None])
+        if (is_unproven := (lost_at >= 0) & (lost_at < failed_at)).any():
+            failures = failures._replace(unproven=1, unproven_at=lost_at[is_unproven].min())
         if self.is_tight:
             return failures
         excess = np.where(failed, 0.0, outer - attained).max(axis=(2, 3)) - self.floor

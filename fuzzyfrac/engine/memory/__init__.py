@@ -1,0 +1,1 @@
+"""The fractional sum, with its whole past, at a fixed cost for each step."""

@@ -1,0 +1,71 @@
+"""What the engine is asked to run, and the tables that its kernels get for that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..checks import Floats, Integers
+from ..jit import LANES, F, I, N
+from ..program.forcing import Forcings
+from ..program.graph import Graph
+from ..program.instructions import Program
+from ..program.lowering import Variant, lower
+from ..program.parameters import ParameterTable
+
+Key = TypeVar("Key")
+Cached = TypeVar("Cached")
+
+
+class Code(NamedTuple, Generic[F, I, N]):
+    """A program with one model's numbers."""
+
+    program: Program[I, N]
+    values: F
+    matrices: F  # The values of `program.entries`.
+
+
+class Problem(NamedTuple):
+    """A model's step and parameters. In a batch, each point gives the starts, then `varying`."""
+
+    step: Graph
+    table: ParameterTable
+    varying: tuple[int, ...] = ()
+    fuzzy: tuple[int, ...] = ()  # Those of `varying` that have spreads.
+
+    def lowered(
+        self, *, is_packed: bool = False, is_differentiated: bool = False
+    ) -> tuple[Code, Forcings]:
+        variant = Variant(self.varying, self.fuzzy, is_packed, is_differentiated)
+
+        def bind() -> tuple[Code, Forcings]:
+            programs = _PROGRAMS.setdefault(self.step, {})
+            program, forcings = _recent(programs, variant, lambda: lower(self.step, variant))
+            values = self.step.values(self.table.centers)
+            return Code(program, values, _aligned(values, program.entries)), forcings
+
+        return _recent(_CODES.setdefault(self.table, {}), (self.step, variant), bind)
+
+
+# Each entry goes when its model does.
+_PROGRAMS: WeakKeyDictionary[Graph, dict[Variant, tuple[Program, Forcings]]] = WeakKeyDictionary()
+_CODES: WeakKeyDictionary[ParameterTable, dict[tuple[Graph, Variant], tuple[Code, Forcings]]]
+_CODES = WeakKeyDictionary()
+
+
+def _recent(cache: dict[Key, Cached], key: Key, make: Callable[[], Cached]) -> Cached:
+    if (found := cache.get(key)) is None:
+        if len(cache) >= 8:
+            cache.clear()
+        found = cache[key] = make()
+    return found
+
+
+def _aligned(values: Floats, entries: Integers) -> Floats:
+    """`values[entries]`, starting on a cache line, so that no pack lies across two."""
+    buffer = np.empty(len(entries) + LANES)
+    first = -buffer.ctypes.data // 8 % LANES
+    return values.take(entries, out=buffer[first : first + len(entries)], mode="clip")

@@ -1,0 +1,1 @@
+"""Zadeh's extension: the values that trajectories from the inputs' cuts can reach."""

@@ -1,0 +1,143 @@
+"""Functions of time alone, which NumPy tabulates for the engine.
+
+Times behave as typed. In floats 3 × 0.1 is not 0.3, and 4.1 % 1 is below 0.1, so a condition on t
+would miss a step or hold twice. Where dt and the constants are short fractions, every exact result
+is a multiple of a known 1/q, and is rounded to that.
+"""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import Floats, Integers, real_array
+from .graph import Graph, Kind, compute
+
+LARGEST_DENOMINATOR = 10**18
+
+_KEEP_THE_GRID = {"add", "subtract", "negative", "absolute", "maximum", "minimum"}
+_POWERS = {"multiply": 1, "gate": 1, "square": 2, "cube": 3}
+_WHOLE = (np.floor, np.ceil, np.rint, np.trunc, np.sign)
+_CONDITIONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+
+
+@lru_cache(maxsize=256)
+def as_typed(number: float) -> Fraction | None:
+    """The short decimal or simple fraction that this double stands for, if there is one."""
+    if math.isfinite(number):
+        for guess in (Fraction(repr(number)), Fraction(number).limit_denominator(10**6)):
+            is_short = abs(guess.numerator) < 10**9 and guess.denominator <= LARGEST_DENOMINATOR
+            if is_short and float(guess) == number:
+                return guess
+    return None
+
+
+def times(steps: Integers, dt: float) -> Floats:
+    typed = as_typed(dt)
+    numerator, denominator = (dt, 1) if typed is None else typed.as_integer_ratio()
+    return steps.astype(np.float64) * float(numerator) / float(denominator)
+
+
+class Clock:
+    """The time node of a step's graph: the time of the step whose states the graph reads."""
+
+    def __init__(self, dt: float) -> None:
+        self.dt, self.__name__ = dt, f"clock {dt!r}"
+
+    def __call__(self, steps: Integers) -> Floats:
+        return times(steps, self.dt)
+
+
+class Measured:
+    """A measured input, interpolated in time. It keeps its own copy of the data."""
+
+    def __init__(self, times: object, measured: object, *options: object) -> None:
+        self.times = real_array("np.interp's times", times)
+        self.measured = real_array("np.interp's values", measured)
+        self.left, self.right, self.period = (
+            None if x is None else float(real_array("np.interp", x, allow_nan=True))
+            for x in options
+        )
+        if self.period is None and (np.diff(self.times) < 0).any():
+            raise ValueError("np.interp's times must ascend")
+        data = hashlib.sha256(self.times.tobytes() + self.measured.tobytes()).hexdigest()
+        self.__name__ = f"interp {data} {self.left} {self.right} {self.period}"
+
+    def __call__(self, t: Floats) -> ArrayLike:
+        return np.interp(t, self.times, self.measured, self.left, self.right, self.period)
+
+
+class Foreign:
+    """A user's own ufunc. It cannot be copied, so each use checks that it has not changed."""
+
+    def __init__(self, function: np.ufunc) -> None:
+        self.function, self.__name__ = function, function.__name__
+        self._first: tuple[Sequence[Floats], Floats] | None = None
+
+    def __call__(self, *operands: Floats) -> Floats:
+        self._first = self._first or (operands, compute(self.function, operands))
+        if not np.array_equal(compute(self.function, self._first[0]), self._first[1], True):
+            raise ValueError(
+                f"rhs calls {self.__name__}, which no longer gives what it did when the System "
+                "was built. Build the System again, or pass what changes in `params`."
+            )
+        return compute(self.function, operands)
+
+
+class Forcings:
+    """Some nodes of time alone, as a function from steps to a table (step, node)."""
+
+    def __init__(self, graph: Graph, wanted: Sequence[int]) -> None:
+        self._wanted, self._time = wanted, graph.time
+        self._has_outputs = bool(graph.outputs)
+        self._clock = graph.nodes[graph.time].kind
+        self._nodes = {i: graph.nodes[i] for i in graph.reachable(wanted) if i != graph.time}
+        constants = {x for node in self._nodes.values() for x in node.operands if x < 0}
+        self._constants = {x: float(graph.numbers(x)) for x in constants}
+
+    def between(self, first: int, stop: int, steps: int) -> Floats:
+        """For part of a run. Only outputs read its last step, where a record may have ended."""
+        if not self._wanted:
+            return np.empty((stop - first, 0))
+        return self(np.minimum(np.arange(first, stop), max(0, steps - (not self._has_outputs))))
+
+    def __call__(self, steps: Integers) -> Floats:
+        table = np.empty((len(steps), len(self._wanted)))
+        assert isinstance(self._clock, Clock)
+        known: dict[int, Floats | float] = {self._time: self._clock(steps)}
+        known |= self._constants
+        typed = {x: as_typed(c) for x, c in {**self._constants, self._time: self._clock.dt}.items()}
+        for number, (kind, references) in self._nodes.items():
+            operands, grids = [known[x] for x in references], [typed.get(x) for x in references]
+            known[number], q = _exactly(kind, operands, grids, is_constant=references[-1] < 0)
+            typed[number] = Fraction(1, q) if q else None
+        for column, number in enumerate(self._wanted):
+            table[:, column] = known[number]
+        return table
+
+
+def _exactly(
+    kind: Kind, operands: list[Floats | float], grids: list[Fraction | None], is_constant: bool
+) -> tuple[Floats, int]:
+    """A node's values, and the q whose reciprocal they are multiples of; 0 if there is none."""
+    each = [grid.denominator if grid is not None else 0 for grid in grids]
+    q = math.lcm(*each)
+    if kind in (np.remainder, np.fmod, np.floor_divide) and 1 < q <= LARGEST_DENOMINATOR:
+        whole = compute(kind, [np.rint(x * float(q)) for x in operands])
+        return (whole, 1) if kind is np.floor_divide else (whole / q, q)
+    if kind in _WHOLE or kind in _CONDITIONS:
+        q = 1
+    elif kind in _POWERS:
+        q = math.prod(each) ** _POWERS[str(kind)]
+    elif kind == "divide" and is_constant and grids[1]:
+        q = each[0] * abs(grids[1].numerator)
+    elif kind not in (*_KEEP_THE_GRID, np.remainder, np.fmod, np.floor_divide):
+        q = 0
+    values = compute(kind, operands)
+    if 1 < q <= LARGEST_DENOMINATOR:
+        return np.rint(values * float(q)) / float(q), q
+    return values, int(q == 1)

@@ -1,0 +1,173 @@
+"""A computation as plain data: a table of values, and nodes that use them and earlier nodes."""
+
+from __future__ import annotations
+
+import copy
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import Flags, Floats, Integers
+from ..operations import OPERATIONS
+
+# What a node depends on. A node of TIME alone is a forcing: NumPy evaluates it, outside the engine.
+TIME, PARAMETER, STATE = 1, 2, 4
+
+# The kinds of node besides the operations.
+INPUT = "input"  # A state, or the time.
+PRODUCT, ROW = "product", "row"  # The first row of a matrix product, and each further one.
+SUM = "sum"  # Of (order, drive, impulse, base): base + h_t impulse + Σ_(s=1..t) h_(t-s) drive(s).
+
+Kind = str | Callable[..., ArrayLike]  # Only a forcing's can be a function.
+
+
+class Node(NamedTuple):
+    kind: Kind
+    operands: tuple[int, ...] = ()
+
+
+class Derived(NamedTuple):
+    """Values that one operation makes from earlier values, elementwise."""
+
+    name: str
+    place: slice
+    operands: Integers  # (operand, element): indices of values.
+
+
+def compute(kind: Kind, operands: Sequence[Floats | float]) -> Floats:
+    """An elementwise node, in NumPy."""
+    with np.errstate(all="ignore"):
+        if isinstance(kind, str):
+            return OPERATIONS[kind].array_value(operands)
+        return np.asarray(kind(*operands), dtype=float)
+
+
+class Graph:
+    """A reference ≥ 0 is a node. A negative one, ~i, is value i.
+
+    The first nodes are the states, and the next is the time. The first values are given: the
+    parameters, then the starts. The rest are constants, or are derived from earlier values. So
+    work on parameters alone makes no nodes, however large its arrays.
+    """
+
+    def __init__(self, states: int, parameters: int) -> None:
+        self.states, self.parameters, self.given = states, parameters, parameters + states
+        self.nodes = [Node(INPUT)] * (states + 1)
+        self.depends = [STATE] * states + [TIME]
+        self.matrices: dict[int, Integers] = {}  # For each product, its entries' references.
+        self.derived: list[Derived] = []
+        self.results: list[int] = []  # One for each state.
+        self.outputs: list[int] = []
+        self._numbers, self._is_constant = array("d"), array("b")  # For values past the given.
+        self._known: dict[object, int] = {}
+        self.zero = int(self.constant(np.zeros(())))
+
+    @property
+    def time(self) -> int:
+        return self.states
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return self.given + len(self._numbers)
+
+    def copy(self) -> Graph:
+        graph = copy.copy(self)
+        vars(graph).update({name: copy.copy(part) for name, part in vars(self).items()})
+        return graph
+
+    def _append_values(self, key: object, numbers: Floats, are_constant: bool) -> Integers:
+        first = self._known.setdefault(key, self.size)
+        if first == self.size:
+            self._numbers.frombytes(numbers.tobytes())
+            self._is_constant.frombytes(bytes([are_constant]) * numbers.size)
+        return np.asarray(~(first + np.arange(numbers.size).reshape(numbers.shape)))
+
+    def constant(self, numbers: Floats) -> Integers:
+        return self._append_values(numbers.tobytes(), numbers, are_constant=True)
+
+    def are_constant(self, references: Integers) -> Flags:
+        places = ~references - self.given
+        flags = np.frombuffer(self._is_constant, bool)
+        return np.asarray((places >= 0) & flags[np.maximum(places, 0)])
+
+    def numbers(self, constants: Integers | int) -> Floats:
+        return np.asarray(np.frombuffer(self._numbers)[~constants - self.given])
+
+    def values(self, parameters: Floats) -> Floats:
+        """All the values, along the last axis, with zeros for the starts."""
+        values = np.zeros((*parameters.shape[:-1], self.size))
+        values[..., : self.parameters], values[..., self.given :] = parameters, self._numbers
+        for name, place, operands in self.derived:
+            values[..., place] = compute(name, [values[..., x] for x in operands])
+        return values
+
+    def depends_on(self, references: Iterable[int]) -> int:
+        depends = 0
+        for reference in references:
+            if reference >= 0:
+                depends |= self.depends[reference]
+            elif ~reference < self.given or not self._is_constant[~reference - self.given]:
+                depends |= PARAMETER
+        return depends
+
+    def is_forcing(self, reference: int) -> bool:
+        return reference >= 0 and self.depends[reference] == TIME
+
+    def _append(self, node: Node, depends: int) -> int:
+        self.nodes.append(node)
+        self.depends.append(depends)
+        return len(self.nodes) - 1
+
+    def add(self, kind: Kind, *references: int) -> int:
+        """The node of this kind, shared with any equal one."""
+        node = Node(kind, references)
+        if node not in self._known:
+            depends = self.depends_on(references) | STATE * (kind == SUM)
+            self._known[node] = self._append(node, depends)
+        return self._known[node]
+
+    def apply(self, kind: Kind, operands: Integers) -> Integers:
+        """References to an elementwise result, from references shaped (operand, element)."""
+        out: Integers = np.empty_like(operands[0])
+        if kind == "multiply" and (same := operands[0] == operands[1]).any():
+            # A square has a narrower range than a product.
+            out[same] = self.apply("square", operands[:1, same])
+            out[~same] = self.apply(kind, operands[:, ~same])
+            return out
+        has_node = (operands >= 0).any(axis=0) | (kind == SUM)
+        out[has_node] = [self.add(kind, *column) for column in operands.T[has_node].tolist()]
+        if has_node.all():
+            return out
+        is_constant = self.are_constant(operands).all(axis=0)
+        if is_constant.any():
+            numbers = compute(kind, list(self.numbers(operands[:, is_constant])))
+            out[is_constant] = self.constant(numbers)
+        if (is_derived := ~has_node & ~is_constant).any():
+            out[is_derived] = self._derive(str(kind), ~operands[:, is_derived])
+        return out
+
+    def _derive(self, name: str, operands: Integers) -> Integers:
+        first = self.size
+        references = self._append_values((name, operands.tobytes()), 0.0 * operands[0], False)
+        if self.size > first:
+            self.derived.append(Derived(name, slice(first, self.size), operands))
+        return references
+
+    def add_product(self, matrix: Integers, operands: list[int]) -> list[int]:
+        """Nodes for matrix @ operands. The matrix refers to values only."""
+        depends = PARAMETER | self.depends_on(operands)
+        first = self._append(Node(PRODUCT, tuple(operands)), depends)
+        self.matrices[first] = matrix.copy()  # The traced function may go on to change it.
+        return [first, *(self._append(Node(ROW, (first,)), depends) for _ in matrix[1:])]
+
+    def reachable(self, references: Iterable[int]) -> list[int]:
+        """The nodes that these references need, in order."""
+        needed = set(references)
+        for number in range(max(needed, default=0), -1, -1):
+            if number in needed:
+                needed.update(self.nodes[number].operands)
+        return sorted(reference for reference in needed if reference >= 0)

@@ -1,0 +1,69 @@
+"""A program: the whole of a run's arithmetic, as tables of integers that kernels interpret."""
+
+from enum import IntEnum
+from typing import Generic, NamedTuple
+
+from ..jit import I, N
+from ..operations import OPERATIONS
+from .graph import SUM
+
+NARROW, WIDE, GATHER = "narrow product", "wide product", "gather"
+KINDS = (*OPERATIONS, NARROW, WIDE, SUM, GATHER)
+MOST_NARROW = 4  # A matrix with so few rows or columns is quickest multiplied in the plainest way.
+
+
+class Section(IntEnum):
+    PROLOGUE = 0  # Runs once, on the parameters and the starts.
+    STEP = 1  # From one step's states to the next one's.
+    OUTPUTS = 2  # Runs at the steps that are kept.
+
+
+class Instruction(NamedTuple, Generic[N]):
+    """One of `KINDS`. An operation is rows[out] = operation(rows[a], rows[b]).
+
+    A product fills `height` rows from `out` on. Its operands are listed from `operands[a]`, and
+    its matrix, of `length` columns, from `entries[b]`. A sum advances `height` of the program's
+    `sums`, from number `a` on. A gather fills a row from the eight cells listed from `operands[a]`.
+    """
+
+    kind: N
+    out: N
+    a: N
+    b: N
+    height: N
+    length: N
+    error: N  # Its number among the section's operations that are not linear, or -1.
+
+
+class Sum(NamedTuple, Generic[N]):
+    """The rows of one fractional sum."""
+
+    out: N
+    order: N
+    drive: N
+    impulse: N
+    base: N
+
+
+class Program(NamedTuple, Generic[I, N]):
+    """Instructions on rows: leaves, the prologue's results, states, forcings, and then the rest.
+
+    A leaf holds a value. The numbers are kept apart, so that one program serves every model of
+    the same form. A row holds one node of the graph, or eight if the program is packed. Then its
+    lanes are called cells, and the tables with an axis `cell` have eight entries along it.
+    """
+
+    instructions: I  # (instruction, field)
+    sections: I  # (section, 3): the first instruction, the last plus one, and the errors.
+    operands: I
+    entries: I  # For each matrix entry, its index among the values.
+    leaves: I  # (leaf, cell): an index among the values.
+    sources: I  # (leaf, cell), for the first leaves: a column of the batch, or -1 if shared.
+    forcings: I  # (forcing, cell): a column of the table of forcings.
+    sums: I  # (sum, field)
+    carried: I  # (state, 2): the rows that hold its start, and its next value.
+    results: I  # The rows to record: the states, then the outputs.
+    first_state: N
+    rows: N
+    longest: N  # The most operands of any wide product.
+    orders_vary: N  # Whether an order differs by point, or may have a derivative.

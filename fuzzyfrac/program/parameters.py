@@ -1,0 +1,140 @@
+"""The table of a model's parameters: all that the engine and its users know of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..checks import Floats, Integers, one_of, unit_interval
+from ..fuzzy.number import FuzzyNumber, as_fuzzy, gather, shape_of
+from ..labels import by_state
+
+Parameter = float | Floats | FuzzyNumber
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """Parameters come in groups, which are arrays laid end to end. The first is `order`."""
+
+    states: tuple[str, ...]
+    shapes: Mapping[str, tuple[int, ...]]
+    by_state: frozenset[str]  # The groups whose entries are named after states, not numbered.
+
+    @cached_property
+    def groups(self) -> dict[str, range]:
+        ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
+        return dict(zip(self.shapes, map(range, ends, ends[1:]), strict=True))
+
+    @cached_property
+    def index_of(self) -> dict[str, int]:
+        names = [name for group in self.shapes for name in self._entries(group)]
+        index_of = {name: index for index, name in enumerate(names)}
+        if len(index_of) < len(names):
+            twice = next(name for index, name in enumerate(names) if index_of[name] != index)
+            raise ValueError(
+                f"two parameters would be named {twice!r}; rename a state or one of params"
+            )
+        return index_of
+
+    def _entries(self, group: str) -> list[str]:
+        names = [group]
+        for size in self.shapes[group]:
+            labels = self.states if group in self.by_state else range(size)
+            names = [f"{name}_{label}" for name in names for label in labels]
+        return names
+
+    def indices(self, name: str, argument: str = "name") -> Integers:
+        """The positions of one parameter or of a whole group, in that group's shape."""
+        if name in self.groups:
+            span = self.groups[name]
+            return np.arange(span.start, span.stop).reshape(self.shapes[name])
+        if name not in self.index_of:
+            one_of(argument, name, [*self.groups, *self.index_of])
+        return np.array(self.index_of[name])
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTable:
+    names: Names
+    centers: Floats
+    fuzzy_indices: tuple[int, ...]  # Ascending.
+    fuzzy: FuzzyNumber | None  # Those parameters, if there are any.
+    has_one_order: bool  # Whether the states' orders are tied together.
+
+    @classmethod
+    def of(
+        cls, names: Names, parts: list[FuzzyNumber], positions: Integers, has_one_order: bool
+    ) -> ParameterTable:
+        """From the elements of the parts, laid flat end to end and picked by `positions`."""
+        shapes = list(map(shape_of, parts))
+        centers = np.concatenate([shape.center.ravel() for shape in shapes])[positions]
+        has_spread = np.concatenate([shape.has_spread().ravel() for shape in shapes])[positions]
+        indices = tuple(np.flatnonzero(has_spread).tolist())
+        fuzzy = gather(parts, positions[has_spread]) if indices else None
+        return cls(names, centers, indices, fuzzy, has_one_order)
+
+    def _parts(self) -> tuple[list[FuzzyNumber], Integers]:
+        """The parameters as `of` takes them."""
+        parts, positions = [as_fuzzy("parameters", self.centers)], np.arange(len(self.centers))
+        if self.fuzzy is not None:
+            parts.append(self.fuzzy)
+            positions[list(self.fuzzy_indices)] = len(self.centers) + np.arange(len(self.fuzzy))
+        return parts, positions
+
+    @cached_property
+    def _place_among_fuzzy(self) -> dict[int, int]:
+        return {index: place for place, index in enumerate(self.fuzzy_indices)}
+
+    def entry(self, index: int) -> float | FuzzyNumber:
+        if self.fuzzy is not None and index in self._place_among_fuzzy:
+            return self.fuzzy[self._place_among_fuzzy[index]]
+        return float(self.centers[index])
+
+    def cuts(self, r: Floats | float) -> tuple[Floats, Floats]:
+        """The fuzzy parameters' lower and upper ends, shaped (parameter, *r.shape)."""
+        lower, upper = np.empty((2, 0, *np.shape(r))) if self.fuzzy is None else self.fuzzy.cut(r)
+        return np.asarray(lower), np.asarray(upper)
+
+    def group(self, name: str) -> Parameter:
+        return (
+            self.array(name) if self.names.shapes[name] else self.entry(self.names.groups[name][0])
+        )
+
+    def array(self, name: str) -> Floats | FuzzyNumber:
+        """A group as a read-only array, or as a fuzzy number if any entry is fuzzy."""
+        indices = self.names.indices(name)
+        if self.fuzzy is not None and np.isin(indices, self.fuzzy_indices).any():
+            parts, positions = self._parts()
+            return gather(parts, positions[indices])
+        values = self.centers[indices]
+        values.flags.writeable = False
+        return values
+
+    def changed(self, changes: Mapping[str, object]) -> ParameterTable:
+        """With new values for some parameters or groups. Groups are set first."""
+        (parts, positions), states = self._parts(), self.names.states
+        size, has_one_order = sum(np.size(part.center) for part in parts), self.has_one_order
+        for name in sorted(changes, key=lambda name: name not in self.names.groups):
+            indices, value = self.names.indices(name, "a parameter's name"), changes[name]
+            if indices.ndim:
+                value = by_state(name, value, states, indices.ndim)
+            is_order = (indices < len(states)).any()
+            part = as_fuzzy(name, unit_interval(name, value) if is_order else value)
+            if part.shape not in ((), indices.shape):
+                raise ValueError(f"{name} must have shape {indices.shape}; got {part.shape}")
+            if is_order:
+                has_one_order = name == "order" and not part.ndim
+            positions[indices] = size + np.arange(np.size(part.center)).reshape(part.shape)
+            size += np.size(part.center)
+            parts.append(part)
+        return self.of(self.names, parts, positions, has_one_order)
+
+    def moved_to(self, centers: Floats) -> ParameterTable:
+        """With these centres. Fuzzy parameters take their spreads along."""
+        moves = (centers - self.centers)[list(self.fuzzy_indices)]
+        fuzzy = self.fuzzy + moves if self.fuzzy is not None and moves.any() else self.fuzzy
+        return replace(self, centers=centers, fuzzy=fuzzy)

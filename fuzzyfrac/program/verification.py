@@ -1,0 +1,93 @@
+"""Compare a graph with plain calls of the function that it was traced from.
+
+A trace sees one call, so it misses hidden state, aliasing, and anything else that makes traced
+arrays behave unlike numbers. Calls on numbers show all of those.
+"""
+
+import itertools
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from ..checks import Floats
+from .graph import INPUT, PRODUCT, ROW, Graph, compute
+
+MOST_CALLS, FEWEST_CALLS = 64, 4  # Hidden state can take dozens of calls to show.
+CHEAP_WORK = 2**19  # Nodes times calls.
+NUDGE = 1e-7  # The rounding of float32, in which a function may hold its constants.
+
+
+def verify(
+    name: str,
+    function: Callable[[float, Floats, Floats], object],
+    graph: Graph,
+    results: list[int],
+    parameters: Floats,
+    dt: float,
+) -> None:
+    calls = max(FEWEST_CALLS, min(MOST_CALLS, CHEAP_WORK // (len(graph.nodes) + graph.size // 32)))
+    rng = np.random.default_rng(0)
+    t = dt * (np.geomspace(0.1, 1e4, calls) + rng.random(calls) / 2)  # Off the grid of steps.
+    x = rng.random((graph.states, calls)) * 10.0 ** rng.choice([-2, 0, 0, 0, 0.5, 1, 2], calls)
+    x[:, 1::2] *= rng.choice([-1, 1], x[:, 1::2].shape)  # Half stay in the domain of log and sqrt.
+
+    # Python's floats and NumPy's differ in corners, such as ~(t > 1). To match either will do.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for number in (float, np.float64):
+            plain, own, error = {}, parameters.copy(), None
+            for call in range(calls):
+                try:
+                    returned = function(number(t[call]), x[:, call].copy(), own)
+                    plain[call] = np.array(returned, dtype=float).reshape(len(results))
+                except Exception as failure:  # It may be defined for some times or states only.
+                    error = failure
+            if plain:
+                found, good = np.transpose(list(plain.values())), list(plain)
+                traced, *nudged = _evaluate(graph, results, parameters, t[good], x[:, good], rng)
+                slack = 100 * abs(nudged - traced).max(axis=0) + 100 * NUDGE * abs(traced) + 1e-300
+                if not (wrong := np.isfinite(found) & (abs(found - traced) > slack)).any():
+                    return
+    if not plain:
+        raise TypeError(
+            f"{name} can be traced, but fails on plain numbers: {type(error).__name__}: {error}"
+        ) from error
+    call, item = np.argwhere(wrong.T)[0]
+    raise ValueError(
+        f"{name} gives {found[item, call]:.6g} when called at t={t[good[call]]:.6g}, but its trace "
+        f"gives {traced[item, call]:.6g}. It must be a pure function: keep nothing between calls, "
+        "draw no random numbers, assign into no view such as np.asarray(y), and join conditions "
+        "with & and |."
+    )
+
+
+def _evaluate(
+    graph: Graph,
+    results: list[int],
+    parameters: Floats,
+    t: Floats,
+    x: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    """Shaped (copy, result, call). Later copies are nudged, to show how far rounding reaches."""
+    values = graph.values(parameters)
+    known = np.empty((len(graph.nodes), 4, len(t)))
+    known[: graph.states], known[graph.time] = x[:, None], t
+    nudges = 1 + NUDGE * rng.uniform(-1, 1, (61, 4, len(t))) * (np.arange(4) > 0)[:, None]
+
+    turns = itertools.count()
+
+    def read(reference: int) -> Floats:
+        number = known[reference] if reference >= 0 else values[~reference]
+        return np.asarray(number * nudges[next(turns) % 61])
+
+    for number in graph.reachable(results):
+        kind, operands = graph.nodes[number]
+        if kind == PRODUCT:
+            matrix = values[~graph.matrices[number]]
+            known[number : number + len(matrix)] = np.tensordot(matrix, [*map(read, operands)], 1)
+        elif not isinstance(kind, str):  # It may be defined only at the very times that were tried.
+            known[number] = compute(kind, [known[i, 0] if i >= 0 else values[~i] for i in operands])
+        elif kind not in (INPUT, ROW):
+            known[number] = compute(kind, [*map(read, operands)])
+    return np.stack([*map(read, results)], axis=1)
