@@ -1,6 +1,7 @@
 """Arguments are checked and converted here, once, before any work starts."""
 
 import difflib
+import math
 import operator
 import reprlib
 from collections.abc import Collection
@@ -52,6 +53,8 @@ def real_array(
 
 
 def real_number(name: str, value: object) -> float:
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
     array = real_array(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be one number; got an array of shape {array.shape}")

@@ -8,7 +8,7 @@ cost nothing at run time, and `loop`, `when` and `switch` are the control flow t
 
 from .arrays import Doubles, Ints, Packs, Scratch
 from .control import Variable, loop, repeat_while, switch, when
-from .kernel import F, I, N, Workspace, kernel
+from .kernel import F, I, N, Workspace, kernel, read_only
 from .product import product
 from .values import LANES, Index, Int, Mask, Pack, Real, Truth, choose, smaller
 
@@ -33,6 +33,7 @@ __all__ = [
     "kernel",
     "loop",
     "product",
+    "read_only",
     "repeat_while",
     "smaller",
     "switch",

@@ -20,9 +20,9 @@ class Array:
 
     element: ClassVar[ir.Type]
 
-    def __init__(self, data: ir.Value, shape: Sequence[Index]) -> None:
+    def __init__(self, data: ir.Value, shape: Sequence[Index], is_constant: bool = False) -> None:
         self._data = Emitted(emitter.builder.bitcast(data, self.element.as_pointer()))
-        self.shape = tuple(map(Int.of, shape))
+        self.shape, self.is_constant = tuple(map(Int.of, shape)), is_constant
 
     @property
     def size(self) -> Int:
@@ -36,11 +36,12 @@ class Array:
             _check_bounds(Int.of(position), size)
             offset = offset * size + position
         first = emitter.builder.gep(self._data.code, [math.prod(rest, start=offset).code])
-        return type(self)(first, rest)
+        return type(self)(first, rest, self.is_constant)
 
     def part(self, first: Index, *shape: Index) -> Self:
         """A view with a shape of its own, from the element at this flat position on."""
-        view = type(self)(emitter.builder.gep(self._data.code, [Int.of(first).code]), shape)
+        start = emitter.builder.gep(self._data.code, [Int.of(first).code])
+        view = type(self)(start, shape, self.is_constant)
         if emitter.fail_out_of_bounds:
             _check_bounds(first + view.size, self.size + 1)
         return view
@@ -51,6 +52,17 @@ class Array:
             raise KernelError(f"an element needs {len(self.shape)} indices: use `at` for a view")
         return view._data.code
 
+    def _load(self, place: Place) -> ir.Value:
+        load = emitter.builder.load(self._address(place), align=8)
+        if self.is_constant:  # Then LLVM can move the load out of a loop that stores elsewhere.
+            load.set_metadata("invariant.load", emitter.builder.module.add_metadata([]))
+        return load
+
+    def _store(self, place: Place, code: ir.Value) -> None:
+        if self.is_constant:
+            raise KernelError("the array is read-only")
+        emitter.builder.store(code, self._address(place), align=8)
+
 
 class Ints(Array):
     """Integers. The last three methods are atomic, for signals between threads."""
@@ -58,10 +70,10 @@ class Ints(Array):
     element = INDEX
 
     def __getitem__(self, place: Place) -> Int:
-        return Int(emitter.builder.load(self._address(place)))
+        return Int(self._load(place))
 
     def __setitem__(self, place: Place, value: Index) -> None:
-        emitter.builder.store(Int.of(value).code, self._address(place))
+        self._store(place, Int.of(value).code)
 
     def watch(self, place: Place) -> Int:
         return Int(emitter.builder.load_atomic(self._address(place), "acquire", 8))
@@ -79,10 +91,10 @@ class _Reals(Array):
         code = Pack.of(value).code
         if self.element == DOUBLE:
             code = emitter.builder.extract_element(code, INDEX(0))
-        emitter.builder.store(code, self._address(place), align=8)
+        self._store(place, code)
 
     def __getitem__(self, place: Place) -> Pack:
-        code = emitter.builder.load(self._address(place), align=8)
+        code = self._load(place)
         return Pack(splat(code) if self.element == DOUBLE else code)
 
     def fill(self, value: Real) -> None:

@@ -61,7 +61,7 @@ def _emit(
         if isinstance(kind, types.Array) and kind.layout == "C" and kind.dtype in arrays:
             array = context.make_array(kind)(context, builder, code)
             shape = [Int(size) for size in cgutils.unpack_tuple(builder, array.shape)]
-            return arrays[kind.dtype](array.data, shape)
+            return arrays[kind.dtype](array.data, shape, not kind.mutable)
         if kind not in (types.int64, types.float64):
             raise KernelError(f"a kernel cannot take {kind}")
         return Int(code) if kind == types.int64 else Pack(splat(code))

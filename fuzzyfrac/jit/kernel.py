@@ -18,6 +18,7 @@ from .compiler import compile_kernel
 F = TypeVar("F", default=Floats)
 I = TypeVar("I", default=Integers)  # noqa: E741
 N = TypeVar("N", default=int)
+T = TypeVar("T", bound=tuple[object, ...])
 
 
 def _source_digest() -> str:
@@ -31,6 +32,14 @@ def _source_digest() -> str:
 
 # Taken at import: after an upgrade under a running process, the files are not the code in use.
 SOURCE_DIGEST = _source_digest()
+
+
+def read_only(tables: T) -> T:
+    """Mark the arrays in a tuple so, which lets a kernel read them once outside its loops."""
+    for table in tables:
+        if isinstance(table, np.ndarray):
+            table.flags.writeable = False
+    return tables
 
 
 class Workspace:

@@ -15,17 +15,19 @@ def product(
     right: Entry,
     store: Callable[[Int, Int, Pack], None],
     initial: Callable[[Int, Int], Real] = lambda i, j: 0.0,
+    reach: Callable[[Int], tuple[Index, Index]] | None = None,
 ) -> None:
     """`store(i, j, initial(i, j) + Σ_k left(i, k) · right(k, j))`, for shape (i, k, j).
 
     A patch of sums stays in registers. Every sum runs over k in order, so its rounding does not
-    depend on the patch that it falls in.
+    depend on the patch that it falls in. Outside the range `reach(i)` of k, `left` must be zero
+    in row i and all later rows.
     """
     height, length, width = shape
 
     def patch(rows: list[Int], columns: list[Int]) -> None:
         sums = [[Variable(initial(i, j)) for j in columns] for i in rows]
-        for k in loop(length):
+        for k in loop(*reach(rows[0]) if reach else [length]):
             rights = [right(k, j) for j in columns]
             for i, row in zip(rows, sums, strict=True):
                 factor = left(i, k)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Integers
-from ..jit import LANES
+from ..jit import LANES, read_only
 from ..operations import OPERATIONS
 from .forcing import Forcings
 from .graph import SUM, Graph
@@ -219,4 +219,4 @@ class _Lowering:
             longest=int(Instruction(*code.T).length.max(where=is_wide, initial=0)),
             orders_vary=int(self.orders_vary),
         )
-        return program, Forcings(self.graph, forcings.tolist())
+        return read_only(program), Forcings(self.graph, forcings.tolist())

@@ -78,8 +78,17 @@ def as_result(
     templates = _templates_for((*key, *variables))
     # Building the indexes takes longer than a short run, so like calls share the first one's.
     if templates:
-        data = {name: _unflatten(x, leading) for name, x in variables.items()}
-        result = templates[0].copy(data=data)
+        # `Dataset.copy` would make the indexes' variables anew, and take twice as long.
+        result = templates[0]._replace(
+            {
+                name: xr.Variable(
+                    x.dims, _unflatten(variables[str(name)], leading), x.attrs, fastpath=True
+                )
+                if name in variables
+                else x.copy(deep=False)
+                for name, x in templates[0].variables.items()
+            }
+        )
     else:
         result = labelled(variables, t, model.states, options.levels, leading)
         blanks = {name: np.broadcast_to(0.0, x.shape) for name, x in variables.items()}

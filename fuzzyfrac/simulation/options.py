@@ -93,6 +93,18 @@ def read_options(
 def read_levels(levels: object) -> Floats:
     if isinstance(levels, int | np.integer):
         return _even_levels(whole_number("levels", levels, 1, MAX_LEVELS))
+    if isinstance(levels, np.ndarray) and levels.dtype == float and levels.ndim == 1:
+        return _levels_from_bytes(levels.tobytes())
+    return _listed_levels(levels)
+
+
+@lru_cache(maxsize=8)
+def _levels_from_bytes(data: bytes) -> Floats:
+    """Checking the levels would be a tenth of a short run."""
+    return _listed_levels(np.frombuffer(data))
+
+
+def _listed_levels(levels: object) -> Floats:
     r = unit_interval("levels (an integer count, or a list of r)", levels)
     if r.ndim != 1 or not 0 < r.size <= MAX_LEVELS:
         raise ValueError(

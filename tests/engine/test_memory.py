@@ -91,7 +91,7 @@ def test_every_evaluator_follows_order_one_through_a_dip():
     end, slope = 0.05**100 * 3.0**270, 0.05**100 * 270 * 3.0**269
     for method in ("hukuhara", "zadeh"):
         sol = ff.simulate(model, ff.triangular(0.9, 1, 1.1), 370, method=method, levels=2)[
-            dict(t=-1)
+            {"t": -1}
         ]
         assert sol.upper[0, 1] == pytest.approx(end, rel=1e-11)
         assert sol.lower[0, 0] <= 0.9 * end * (1 + 1e-11)

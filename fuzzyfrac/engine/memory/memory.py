@@ -172,16 +172,20 @@ class Memory:
                 for j in loop(self.width):
                     self.tables[spare, row, j], table[row, j] = table[row, j], 0.0
         drives = self.tables.at(choose(step == DIRECT, spare, series))
-        count = choose(step == DIRECT, DIRECT, BLOCK)
+        skipped = choose(step == DIRECT, 0, DIRECT - BLOCK)  # Columns of `gather`.
 
         def release(ahead: Int, j: Int, total: Pack) -> None:
             table[ahead, j] = total
 
         product(
-            (tiers.first[1], count, width),
-            lambda m, s: tiers.gather[m, DIRECT - count + s],
-            lambda s, j: drives[s, j],
+            (tiers.first[1], DIRECT, width),
+            lambda m, s: tiers.gather[m, s],
+            lambda s, j: drives[s - skipped, j],
             self._updater(series, 0),
+            reach=lambda m: (
+                choose(tiers.first_drive[m] > skipped, tiers.first_drive[m], skipped),
+                DIRECT,
+            ),
         )
         with when((tiers.reached > 1) & (step % SPANS[0] == 0)):
             for j in loop(width):
@@ -191,6 +195,7 @@ class Memory:
             lambda ahead, m: tiers.release[ahead, m],
             lambda m, j: table[BLOCK + m, j],
             release,
+            reach=lambda ahead: (0, tiers.released[ahead]),
         )
 
     def _updater(self, series: Int, tier: Index) -> Sink:

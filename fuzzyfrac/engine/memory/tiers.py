@@ -15,12 +15,13 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ...checks import Floats
-from ...jit import F, I, N
+from ...jit import F, I, N, read_only
 
 DIRECT = 64  # Before this step, summing every lag is cheaper than the modes.
 BLOCK = 16  # Steps between updates of the first tier.
 SPANS = (2**8, 2**16, 2**34)  # The last is past the limit on steps.
-FASTEST_RATE, LOG_SPACING = 34.0, 0.3
+FASTEST_RATE, LOG_SPACING = 25.0, 0.3
+NEGLIGIBLE = 37.0  # The exponent past which a mode has died out.
 SLOW = 13  # Each tier's first modes.
 DEGREE = 20
 SHRINK = 1 / SPANS[-1]  # Sums are kept this much smaller, so that they cannot overflow first.
@@ -36,6 +37,8 @@ class Tiers(NamedTuple, Generic[F, I, N]):
     reached: N  # The tiers that it reaches.
     first: I  # (tier + 1,): each tier's first mode.
     period: I  # (tier,): the steps between its updates.
+    first_drive: I  # (mode,): the first column of `gather` that is not zero.
+    released: I  # (BLOCK,): how many columns of `release` are not zero.
     loss: F  # (mode,): the part that is lost between two updates.
     gather: F  # (mode, DIRECT), for the first tier: from the latest drives to the modes.
     release: F  # (BLOCK, mode), likewise: from the modes to the next block's sums.
@@ -45,17 +48,15 @@ class Tiers(NamedTuple, Generic[F, I, N]):
 
 
 def tiers_for(steps: int) -> Tiers:
-    count = sum(steps >= first for first in (DIRECT, *SPANS[:-1]))
-    return Tiers(steps, count, *(_tables() if count else _NO_MODES)[2:])
+    if steps < DIRECT:  # The tables take a few milliseconds to make.
+        return Tiers(steps, 0, *_NO_TABLES)
+    return Tiers(steps, 1 + sum(steps >= span for span in SPANS), *_tables()[2:])
 
 
-_NO_MODES = Tiers(
-    0,
-    0,
-    np.zeros(2, np.int64),
-    np.zeros(0, np.int64),
-    *(np.empty((0,) * n) for n in (1, 2, 2, 2, 1, 3)),
-)
+_NO_INTEGERS = np.zeros(2, np.int64)
+_NO_TABLES = read_only(
+    Tiers(0, 0, *[_NO_INTEGERS] * 4, *(np.empty((0,) * n) for n in (1, 2, 2, 2, 1, 3)))
+)[2:]
 
 
 @cache
@@ -72,9 +73,9 @@ def _tables() -> Tiers:
     for span in SPANS:
         slow = 2 / span
         is_own = (slow <= nodes) & (nodes < fastest)
-        own = np.r_[slow * (1 + chebyshev.chebpts2(SLOW)) / 2, nodes[is_own]]
+        own = np.r_[slow * (1 + chebyshev.chebpts2(SLOW)) / 2, nodes[is_own][::-1]]
         shares = _lagrange(own[:SLOW], nodes[nodes < slow])
-        weights += [shares @ at_nodes[nodes < slow], at_nodes[is_own]]
+        weights += [shares @ at_nodes[nodes < slow], at_nodes[is_own][::-1]]
         exponents.append(np.log(np.expm1(np.maximum(own, slow))))
         between.append(_lagrange(rates[-1][:SLOW], own).T if rates else np.zeros((len(own), SLOW)))
         rates.append(own)
@@ -86,21 +87,28 @@ def _tables() -> Tiers:
     value, slope = (chebyshev.chebval(points, c) for c in (series, chebyshev.chebder(series)))
     derivative = value + order * (2 * slope - exponent[:, None] * value)
 
-    def decay(lags: Floats) -> Floats:  # Factors too small to count would only breed subnormals.
-        return np.where((x := np.outer(rates[0], lags)) < 80, np.exp(-x), 0.0)
-
-    return Tiers(
+    # The fastest modes, which come last, die out within a block.
+    gather, release = (
+        np.outer(rates[0], np.arange(DIRECT, 0, -1)),
+        np.outer(np.arange(BLOCK), rates[0]),
+    )
+    gather = np.where(gather < NEGLIGIBLE, SHRINK * np.exp(-gather), 0.0)
+    release = np.where(release + rates[0] < NEGLIGIBLE, np.exp(-release), 0.0)
+    tables = Tiers(
         steps=0,
         reached=0,
         first=np.cumsum([0, *map(len, rates)]),
         period=period,
         loss=-np.expm1(-np.concatenate([x * n for x, n in zip(rates, period, strict=True)])),
-        gather=SHRINK * decay(np.arange(DIRECT, 0.0, -1)),
-        release=decay(np.arange(0.0, BLOCK)).T.copy(),
+        first_drive=(gather == 0).sum(axis=1),
+        released=(release > 0).sum(axis=1),
+        gather=gather,
+        release=release,
         between=np.concatenate(between).copy(order="C"),
         exponent=exponent,
         series=np.array([series.T, chebyshev.chebfit(points, derivative.T, DEGREE).T], order="C"),
     )
+    return read_only(tables)
 
 
 def _lagrange(nodes: Floats, x: Floats) -> Floats:
