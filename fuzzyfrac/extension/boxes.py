@@ -18,15 +18,12 @@ from ..failures import Failures
 from ..jit import LANES, Workspace
 from ..program.instructions import Program
 from ..threads import Pool
+from .runs import is_linear
 
 ROUNDING = 1e-13  # A gap this small, beside the state's largest value so far, is no gap.
 ALL_CORNERS_UP_TO = 5  # Inputs.
 MAX_SAMPLED_VALUES = 2**23
 SMALLEST_ROUND = 2 * LANES
-
-
-def is_linear(program: Program) -> bool:
-    return not program.sections[:, 2].any()
 
 
 def mean_columns(program: Program, steps: int, inputs: int) -> float:

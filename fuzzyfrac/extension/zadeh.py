@@ -11,7 +11,8 @@ from ..engine.schedule import Batch, seconds_per_column
 from ..failures import Failures
 from ..jit import LANES
 from ..threads import Pool
-from .boxes import Bisection, is_linear, mean_columns
+from .boxes import Bisection, mean_columns
+from .runs import is_linear
 
 BUDGET_SECONDS = 8.0  # Of one thread, by the engine's rough estimate. This sets max_boxes.
 

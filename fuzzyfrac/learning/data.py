@@ -18,9 +18,13 @@ def read_data(
 ) -> Fit:
     check_model(model)
     steps, states = whole_number("steps", steps, 1, MAX_STEPS), len(model.states)
-    x = real_array(f"{prefix}inputs", by_state(f"{prefix}inputs", inputs, model.states))
+    x = real_array(
+        f"{prefix}inputs", by_state(f"{prefix}inputs", inputs, model.states, 1, model.outputs)
+    )
     y = real_array(
-        f"{prefix}targets", by_state(f"{prefix}targets", targets, model.states), allow_nan=True
+        f"{prefix}targets",
+        by_state(f"{prefix}targets", targets, model.states, 1, model.outputs),
+        allow_nan=True,
     )
     given = y.shape
     if states == 1:  # Then the state's axis may be left out.

@@ -33,7 +33,7 @@ def sensitivities(model: Model, initial: object, steps: int) -> xr.DataArray:
     """
     start = read_initial(model, initial)
     steps, count = whole_number("steps", steps, 0, MAX_STEPS), len(model.parameters)
-    size = 8.0 * (steps + 1) * np.size(start.center) * (count + 1)
+    size = 8.0 * (steps + 1) * (np.size(start.center) + len(model.outputs)) * (count + 1)
     require_memory(size, "the sensitivities", "Use fewer steps, or energy_gradient.")
     kept, starts = np.arange(steps + 1), np.array(start.center, ndmin=2, order="C")
     with Pool.create(progress=None, label="sensitivities") as pool:
@@ -48,7 +48,7 @@ def sensitivities(model: Model, initial: object, steps: int) -> xr.DataArray:
         )
     coords = {
         "t": times(model, kept),
-        "state": list(model.states),
+        "state": [*model.states, *model.outputs],
         "parameter": list(model.parameters),
     }
     if start.ndim == 2:

@@ -121,7 +121,7 @@ def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Poo
 def _gram(objective: Objective, values: Floats) -> Floats:
     """[r J]ᵀ[r J] / samples, block by block."""
     data, count = objective.data, len(objective.free)
-    model, steps = objective.model, len(data.forcing) - 1
+    model, steps, states = objective.model, len(data.forcing) - 1, data.inputs.shape[1]
     problem = Problem(model.step, model.table.moved_to(values))
     kept = np.arange(steps + 1 - data.targets.shape[1], steps + 1)
     size = max(1, JACOBIAN_BLOCK_VALUES // (data.targets[0].size * count))
@@ -131,7 +131,8 @@ def _gram(objective: Objective, values: Floats) -> Floats:
         rows = slice(first, first + size)
         batch = Batch(problem, data.inputs[rows], steps, kept)
         out = derivatives(batch, objective.unknown_of, count, objective.pool.part(0.0))
-        r, jacobian = (out.center - data.targets[rows]).ravel(), out.slopes.reshape(-1, count)
+        r = (out.center[:, :, :states] - data.targets[rows]).ravel()
+        jacobian = out.slopes[:, :, :states].reshape(-1, count)
         missing = np.isnan(data.targets[rows]).ravel()
         r[missing], jacobian[missing] = 0.0, 0.0
         gram[0] += np.r_[r @ r, r @ jacobian]

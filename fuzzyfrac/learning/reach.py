@@ -23,7 +23,7 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
     inputs, targets, steps = data.inputs[::stride], data.targets[::stride], len(data.forcing) - 1
     states = []
     for i, (name, activation) in enumerate(zip(model.states, model.activations, strict=True)):
-        orders = np.linspace(0, 1, 21) if i in objective.free else model.order[[i]]
+        orders = np.linspace(0, 1, 21) if i in objective.free else model.table.centers[[i]]
         # x(t) is linear in x(0) and in every q, and each q lies within the activation's range.
         from_start, total = _responses(model, orders, steps)[:, -targets.shape[1] :]
         carried = inputs[:, i, None, None] * from_start

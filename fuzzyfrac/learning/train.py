@@ -130,6 +130,11 @@ def _unknowns(model: Model, fixed: object) -> Integers:
     is_tied = model.table.has_one_order and not isinstance(model, Network)
     orders = slice(len(model.states) * is_tied)
     is_free[orders] = is_free[orders].all()
+    if is_free[list(model.table.fuzzy_orders)].any():
+        raise ValueError(
+            "train cannot move a fuzzy order, whose cuts could leave its range. Give a crisp "
+            'one, or pass fixed="order".'
+        )
     if not is_free.any():
         raise ValueError(f"fixed={brief(fixed)} leaves nothing to train; use ff.energy instead")
     is_new = is_free.copy()

@@ -11,12 +11,12 @@ from typing import Self, cast
 
 import numpy as np
 
-from ..checks import Floats, brief, one_of, positive_number, unit_interval, whole_number
-from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber, as_fuzzy
+from ..checks import Floats, brief, one_of, positive_number, whole_number
+from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
 from ..labels import by_state
 from ..program.digest import digest
 from ..program.graph import Graph
-from ..program.parameters import Names, ParameterTable
+from ..program.parameters import Names, ParameterTable, read_order
 from ..schemes import SCHEMES, step_of
 
 MAX_STATES = 10_000
@@ -29,8 +29,15 @@ class Model:
     The rest of the package sees it as `table`, its parameters, and `step`, the graph of one step.
     """
 
-    def __init__(self, table: ParameterTable, equation: Graph, operator: str, dt: float) -> None:
-        self._table, self._equation = table, equation
+    def __init__(
+        self,
+        table: ParameterTable,
+        equation: Graph,
+        operator: str,
+        dt: float,
+        outputs: tuple[str, ...] = (),
+    ) -> None:
+        self._table, self._equation, self._outputs = table, equation, outputs
         self._operator, self._dt = one_of("operator", operator, SCHEMES), positive_number("dt", dt)
 
     @property
@@ -51,6 +58,11 @@ class Model:
         return self._table.names.states
 
     @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names that follow the states' in a result."""
+        return self._outputs
+
+    @property
     def operator(self) -> str:
         return self._operator
 
@@ -59,9 +71,9 @@ class Model:
         return self._dt
 
     @property
-    def order(self) -> Floats:
-        """Each state's fractional order."""
-        return cast(Floats, self._table.array("order"))
+    def order(self) -> Floats | FuzzyNumber:
+        """Each state's fractional order: a read-only array, or a FuzzyNumber if any is fuzzy."""
+        return self._table.array("order")
 
     @property
     def parameters(self) -> Mapping[str, float | FuzzyNumber]:
@@ -84,7 +96,8 @@ class Model:
 
     def _settings(self) -> dict[str, object]:
         """What a description shows besides the parameters."""
-        return {"states": list(self.states), "operator": self.operator, "dt": self.dt}
+        outputs = {"outputs": list(self.outputs)} if self.outputs else {}
+        return {"states": list(self.states), **outputs, "operator": self.operator, "dt": self.dt}
 
     @cached_property
     def description(self) -> str:
@@ -165,13 +178,13 @@ def table_of(
     states: tuple[str, ...], order: object, groups: Mapping[str, FuzzyNumber], by_states: bool
 ) -> ParameterTable:
     """The orders, then the groups. Their entries are named after the states, or else numbered."""
-    orders = unit_interval("order", by_state("order", order, states))
+    orders = read_order("order", by_state("order", order, states))
     if orders.shape not in ((), (len(states),)):
         raise ValueError(
             f"order must be one number or one for each of {len(states)} states; got shape "
             f"{orders.shape}"
         )
-    parts = {"order": as_fuzzy("order", np.full(len(states), orders)), **groups}
+    parts = {"order": orders if orders.ndim else orders[None][[0] * len(states)], **groups}
     shapes = {name: part.shape for name, part in parts.items()}
     names = Names(states, shapes, frozenset(parts if by_states else ["order"]))
     positions = np.arange(sum(map(len, names.groups.values())))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..checks import Floats
 from ..fuzzy.number import FuzzyNumber, as_fuzzy
@@ -21,7 +20,7 @@ class Network(Model):
     Args:
         weights: W, shaped (state, state). Row i feeds state i. It may be fuzzy.
         bias: p, one number or one per state. It may be fuzzy.
-        order: α, one number or one per state, in [0, 1].
+        order: α, one number or one per state, in [0, 1]. Under "search" it may be fuzzy.
         activation: q: "tanh", "sigmoid", "relu", "softplus", "arctan", "identity", or a NumPy
             expression such as `lambda z: np.clip(z, -1, 1)`; or a list with one per state.
         states: The states' names; x1, x2, … by default.
@@ -37,7 +36,7 @@ class Network(Model):
         self,
         weights: object,
         bias: object,
-        order: ArrayLike,
+        order: object,
         activation: object = "tanh",
         *,
         states: Sequence[str] | None = None,

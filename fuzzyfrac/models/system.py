@@ -4,14 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
-from numpy.typing import ArrayLike
-
 from ..checks import Floats, instance_of, one_of, positive_number
 from ..fuzzy.number import as_fuzzy
 from ..labels import by_state
-from ..program.parameters import Names, Parameter
+from ..program.graph import Graph
+from ..program.parameters import Names, Parameter, ParameterTable
 from ..program.traced import Traced
-from ..program.tracing import graph_of
+from ..program.tracing import Build, graph_of
 from .model import Model, state_names, table_of
 
 # The names in results and sweeps.
@@ -44,10 +43,13 @@ class System(Model):
             state, `t` is its time, and `p` maps names to `params`. It is traced and checked when
             the System is built, so values that it reads from outside are captured then.
         order: α in [0, 1]: one for each state, or one number, which `train` keeps as one.
+            Under "search" it may be fuzzy.
         states: The states' names.
         operator: "caputo" or "riemann-liouville".
         params: Numbers, arrays or fuzzy numbers by name. An array's entries are named A_0_1, ….
         dt: The time step. The right-hand side is multiplied by dt^α.
+        outputs: Functions `(t, x, p)` by name, each giving one number from the state at time t.
+            Results list them after the states.
 
     >>> logistic = ff.System(
     ...     lambda t, x, p: p["mu"] * x * (1 - x),
@@ -60,12 +62,13 @@ class System(Model):
     def __init__(
         self,
         rhs: Function,
-        order: ArrayLike,
+        order: object,
         *,
         states: Sequence[str],
         operator: str,
         params: Mapping[str, object] | None = None,
         dt: float = 1.0,
+        outputs: Mapping[str, Function] | None = None,
     ) -> None:
         check_function("rhs", rhs)
         instance_of("params", params, Mapping | None, "a dict of names and values")
@@ -86,12 +89,9 @@ class System(Model):
                     f"params cannot use the name {name!r}: it means something else too"
                 )
 
-        def build(t: Traced | float, x: Traced | Floats, parameters: Traced | Floats) -> object:
-            return rhs(t, x, _Params(table.names, parameters))
-
         self._name = getattr(rhs, "__name__", type(rhs).__name__)
-        equation = graph_of("rhs", build, len(names), table.centers, positive_number("dt", dt))
-        super().__init__(table, equation, operator, dt)
+        equation = equation_of(rhs, outputs, table, positive_number("dt", dt))
+        super().__init__(table, equation, operator, dt, tuple(map(str, outputs or ())))
 
     @property
     def params(self) -> Mapping[str, Parameter]:
@@ -101,6 +101,25 @@ class System(Model):
 
     def _settings(self) -> dict[str, object]:
         return {"rhs": self._name, **super()._settings()}
+
+
+def equation_of(
+    rhs: Function, outputs: Mapping[str, Function] | None, table: ParameterTable, dt: float
+) -> Graph:
+    def on_all_parameters(function: Function) -> Build:
+        return lambda t, x, parameters: function(t, x, _Params(table.names, parameters))
+
+    instance_of("outputs", outputs, Mapping | None, "a dict of names and functions (t, x, p)")
+    states, builds = table.names.states, {}
+    for name, function in (outputs or {}).items():
+        instance_of("each name in outputs", name, str, "a string")
+        if not name or name in states:
+            raise ValueError(
+                f"outputs cannot use the name {name!r}: it needs one that no state has"
+            )
+        check_function(label := f"outputs[{name!r}]", function)
+        builds[label] = on_all_parameters(function)
+    return graph_of("rhs", on_all_parameters(rhs), len(states), table.centers, dt, builds)
 
 
 def check_function(name: str, function: Function) -> None:

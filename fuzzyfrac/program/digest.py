@@ -18,7 +18,7 @@ _KNOWN: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
 
 def digest(graph: Graph) -> str:
     if graph not in _KNOWN:
-        _KNOWN[graph] = _digest(graph)
+        _KNOWN[graph] = digest_now(graph)
     return _KNOWN[graph]
 
 
@@ -36,7 +36,8 @@ def _mix(name: str, *operands: Tags) -> Tags:
     return tags
 
 
-def _digest(graph: Graph) -> str:
+def digest_now(graph: Graph) -> str:
+    """Not cached, for a graph that is still growing."""
     numbers = graph.numbers(~np.arange(graph.given, graph.size)) + 0.0  # Adding 0 clears -0.0.
     given = np.arange(graph.given, dtype=np.uint64)
     values = np.concatenate([given, _mix("constant", numbers.view(np.uint64))]).astype("<u8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,10 +11,18 @@ from functools import cached_property
 import numpy as np
 
 from ..checks import Floats, Integers, one_of, unit_interval
-from ..fuzzy.number import FuzzyNumber, as_fuzzy, gather, shape_of
+from ..fuzzy.number import FuzzyNumber, as_fuzzy, gather, holds_fuzzy, shape_of
 from ..labels import by_state
 
 Parameter = float | Floats | FuzzyNumber
+
+
+def read_order(name: str, value: object) -> FuzzyNumber:
+    if not holds_fuzzy(value):
+        return as_fuzzy(name, unit_interval(name, value))
+    order = as_fuzzy(name, value)
+    unit_interval(f"{name}, with its widest cut,", order.cut(0))
+    return order
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +98,10 @@ class ParameterTable:
     def _place_among_fuzzy(self) -> dict[int, int]:
         return {index: place for place, index in enumerate(self.fuzzy_indices)}
 
+    @property
+    def fuzzy_orders(self) -> tuple[int, ...]:
+        return self.fuzzy_indices[: bisect.bisect_left(self.fuzzy_indices, len(self.names.states))]
+
     def entry(self, index: int) -> float | FuzzyNumber:
         if self.fuzzy is not None and index in self._place_among_fuzzy:
             return self.fuzzy[self._place_among_fuzzy[index]]
@@ -123,7 +136,7 @@ class ParameterTable:
             if indices.ndim:
                 value = by_state(name, value, states, indices.ndim)
             is_order = (indices < len(states)).any()
-            part = as_fuzzy(name, unit_interval(name, value) if is_order else value)
+            part = (read_order if is_order else as_fuzzy)(name, value)
             if part.shape not in ((), indices.shape):
                 raise ValueError(f"{name} must have shape {indices.shape}; got {part.shape}")
             if is_order:

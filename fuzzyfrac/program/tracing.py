@@ -1,11 +1,11 @@
 """Call a user's function on traced arrays, and say what is wrong if that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ..checks import Floats
-from .digest import digest
+from .digest import digest_now
 from .graph import Graph
 from .traced import SUPPORTED, Traced, TraceError
 from .verification import verify
@@ -17,10 +17,12 @@ Build = Callable[[Traced | float, Traced | Floats, Traced | Floats], object]
 def trace(name: str, build: Build, graph: Graph, count: int | None = None) -> list[int]:
     """Add a call that gives `count` values, or one for each state. Errors blame `name`."""
     x, parameters = Traced(graph, np.arange(graph.states)), ~np.arange(graph.parameters)
+    size = count or graph.states
+    wanted = "one number" if count else f"one value per state, shape ({size},)"
     try:
         returned = build(x.like(graph.time), x, x.like(parameters))
         if returned is None:
-            raise TraceError("it returns None. Return one value per state.")
+            raise TraceError(f"it returns None. Return {wanted}.")
         results = x.lift(returned)
     except Exception as error:
         # NumPy reports a failed conversion as its own error, with ours as the cause.
@@ -32,21 +34,33 @@ def trace(name: str, build: Build, graph: Graph, count: int | None = None) -> li
         raise kind(
             f"{name} failed when traced: {type(error).__name__}: {error}.{advice}"
         ) from error
-    size = count or graph.states
     if results.shape != (size,) and (size, results.shape) not in ((1, ()), (1, (1, 1))):
-        wanted = "one number" if count else f"one value per state, shape ({size},)"
         raise ValueError(f"{name} must return {wanted}; got shape {results.shape}")
     return list(results.ravel().tolist())
 
 
-def graph_of(name: str, build: Build, states: int, parameters: Floats, dt: float = 1.0) -> Graph:
-    """The graph of a user's function, which must give what plain calls of the function do."""
+def graph_of(
+    name: str,
+    build: Build,
+    states: int,
+    parameters: Floats,
+    dt: float = 1.0,
+    outputs: Mapping[str, Build] | None = None,
+) -> Graph:
+    """The graph of a user's functions, which must give what plain calls of them do."""
     first, second = (Graph(states, len(parameters)) for _ in range(2))
-    first.results, second.results = trace(name, build, first), trace(name, build, second)
-    if digest(first) != digest(second):
-        raise ValueError(
-            f"{name} gave two different programs when traced twice, as it does if it draws random "
-            "numbers or counts its calls. Draw noise beforehand and use np.interp(t, times, noise)."
-        )
-    verify(name, build, first, first.results, parameters, dt)
+    for label, function, is_output in [
+        (name, build, False),
+        *((*x, True) for x in (outputs or {}).items()),
+    ]:
+        for graph in (second, first):
+            references = trace(label, function, graph, 1 if is_output else None)
+            (graph.outputs if is_output else graph.results).extend(references)
+        if digest_now(first) != digest_now(second):
+            raise ValueError(
+                f"{label} gave two different programs when traced twice, as it does if it draws "
+                "random numbers or counts its calls. Draw noise beforehand and use "
+                "np.interp(t, times, noise)."
+            )
+        verify(label, function, first, references, parameters, dt)
     return first

@@ -32,34 +32,39 @@ class NetworkData(TypedDict):
     operator: str
     dt: float
     activation: list[ActivationData]
-    order: list[float]
+    order: NumbersData
     weights: NumbersData
     bias: NumbersData
 
 
 def encode_network(network: Network) -> NetworkData:
+    is_one_input = network.table.has_one_order and network.table.fuzzy_orders
     return {
         "states": list(network.states),
         "operator": network.operator,
         "dt": network.dt,
         "activation": [encode_activation(activation) for activation in network.activations],
-        "order": network.order.tolist(),
+        "order": _encode_numbers(network.order[0] if is_one_input else network.order),
         "weights": _encode_numbers(network.weights),
         "bias": _encode_numbers(network.bias),
     }
 
 
 def decode_network(data: NetworkData) -> Network:
-    weights, bias = _decode_numbers(data["weights"]), _decode_numbers(data["bias"])
+    order, weights, bias = map(_decode_numbers, (data["order"], data["weights"], data["bias"]))
     # The constructor would broadcast a single number, or make up names, and so hide the damage.
-    shapes = [np.shape(data["states"]), np.shape(data["order"]), bias.shape]
+    shapes = [
+        np.shape(data["states"]),
+        bias.shape if isinstance(order, FuzzyNumber) else order.shape,
+        bias.shape,
+    ]
     if len(shapes[0]) != 1 or len(set(shapes)) > 1:
         raise ValueError(f"states, order and bias must be lists of one length; got shapes {shapes}")
     activations = [decode_activation(activation) for activation in data["activation"]]
     return Network(
         weights,
         bias,
-        data["order"],
+        order,
         activations,
         states=data["states"],
         operator=data["operator"],
@@ -126,7 +131,7 @@ def _encode_shape(shape: Shape, operands: list[int]) -> ShapeData:
 
 def _decode_numbers(data: NumbersData) -> Floats | FuzzyNumber:
     if not isinstance(data, dict):
-        return real_array("weights or bias", data)
+        return real_array("order, weights or bias", data)
     nodes: list[Shape] = []
     for item in data["fuzzy"]:
         nodes.append(_decode_shape(item, nodes))

@@ -69,12 +69,12 @@ def as_result(
     variables: Mapping[str, Values], model: Model, options: Options, leading: Mapping[Hashable, int]
 ) -> xr.Dataset:
     kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
-    t = times(model, kept)
+    t, names = times(model, kept), model.states + model.outputs
     if len(t) > MAX_CACHED_STEPS:
-        return labelled(variables, t, model.states, options.levels, leading).assign_attrs(
+        return labelled(variables, t, names, options.levels, leading).assign_attrs(
             attributes(model, options)
         )
-    key = (t.tobytes(), t.dtype, model.states, options.levels.tobytes(), *leading.items())
+    key = (t.tobytes(), t.dtype, names, options.levels.tobytes(), *leading.items())
     templates = _templates_for((*key, *variables))
     # Building the indexes takes longer than a short run, so like calls share the first one's.
     if templates:
@@ -90,9 +90,9 @@ def as_result(
             }
         )
     else:
-        result = labelled(variables, t, model.states, options.levels, leading)
+        result = labelled(variables, t, names, options.levels, leading)
         blanks = {name: np.broadcast_to(0.0, x.shape) for name, x in variables.items()}
-        templates.append(frozen(labelled(blanks, t.copy(), model.states, options.levels, leading)))
+        templates.append(frozen(labelled(blanks, t.copy(), names, options.levels, leading)))
     result.attrs = attributes(model, options)
     return result
 
@@ -109,7 +109,7 @@ def frozen(template: Labelled) -> Labelled:
 
 def attributes(model: Model, options: Options) -> dict[Hashable, str | float]:
     tolerance: dict[Hashable, str | float] = (
-        {"rtol": options.rtol} if options.method == "zadeh" else {}
+        {"rtol": options.rtol} if options.method != "hukuhara" else {}
     )
     return {
         "model": model.description,

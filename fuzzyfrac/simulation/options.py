@@ -24,7 +24,7 @@ from ..models.network import Network
 
 DEFAULT_LEVELS = 101
 MAX_LEVELS = 1_000_001
-METHODS = ("hukuhara", "zadeh")
+METHODS = ("hukuhara", "search", "zadeh")
 SMALLER_RESULT = "Return fewer steps with `keep`; a sweep can also `reduce` or `store` its blocks."
 
 
@@ -37,6 +37,7 @@ class Options:
     method: str
     rtol: float
     max_boxes: int | None
+    max_runs: int | None
     is_fuzzy: bool
 
 
@@ -48,7 +49,7 @@ def read_initial(model: Model, initial: object) -> FuzzyNumber:
     """The starts, shaped (state,) or (sample, state)."""
     check_model(model)
     start, states = (
-        as_fuzzy("initial", by_state("initial", initial, model.states)),
+        as_fuzzy("initial", by_state("initial", initial, model.states, 1, model.outputs)),
         len(model.states),
     )
     if states == 1 and not start.ndim:
@@ -71,13 +72,14 @@ def read_options(
     method: object = None,
     rtol: object = 0.01,
     max_boxes: object = None,
+    max_runs: object = None,
 ) -> Options:
     steps = whole_number("steps", steps, 0, MAX_STEPS)
     if method is None and is_fuzzy and not isinstance(model, Network):
         raise ValueError(
-            "method must be named for a fuzzy System, since the two differ greatly. "
-            'Use method="zadeh" for the values that trajectories from the cuts can reach, or '
-            'method="hukuhara" for the paper\'s Algorithm 1, which is faster but wider.'
+            'method must be named for a fuzzy System. Use method="search" for the values that '
+            "trajectories from the cuts can reach, unless you want the paper's solution, which is "
+            '"hukuhara", or a guarantee, which is "zadeh".'
         )
     return Options(
         steps,
@@ -86,6 +88,7 @@ def read_options(
         method=METHODS[0] if method is None else one_of("method", method, METHODS),
         rtol=positive_number("rtol", rtol),
         max_boxes=None if max_boxes is None else whole_number("max_boxes", max_boxes, 1, 10**8),
+        max_runs=None if max_runs is None else whole_number("max_runs", max_runs, 1, 10**12),
         is_fuzzy=is_fuzzy,
     )
 

@@ -20,6 +20,7 @@ def simulate(
     method: str | None = None,
     rtol: float = 0.01,
     max_boxes: int | None = None,
+    max_runs: int | None = None,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -33,12 +34,15 @@ def simulate(
         levels: A count n, for r = k/(n-1), or the levels themselves. A count of 1 is r = 1 alone.
             The default is 101, or 1 when nothing is fuzzy.
         keep: The steps to return, as a NumPy index into 0..steps.
-        method: "hukuhara", the paper's Algorithm 1 and a Network's default, or "zadeh", for the
-            values that trajectories from the cuts can reach. A fuzzy System must name one.
-        rtol: For "zadeh", the gap allowed between outer and attained bounds, as a fraction of the
+        method: "search", for the values that trajectories from the cuts can reach; "zadeh", for
+            a guaranteed enclosure of those; or "hukuhara", the paper's Algorithm 1 and a Network's
+            default. A fuzzy System must name one.
+        rtol: For "search", the error allowed in each end, as a fraction of that cut's width. For
+            "zadeh", the gap allowed between outer and attained bounds, as a fraction of the
             widest cut at that step and state.
         max_boxes: For "zadeh", the most boxes to evaluate for one start. The default is what fits
             in a few seconds.
+        max_runs: For "search", the most trajectories to run for one start.
         workers: Threads; by default, the cores that this process may use.
         progress: Whether to show a bar; by default, on long runs only.
 
@@ -62,6 +66,7 @@ def simulate(
         method=method,
         rtol=rtol,
         max_boxes=max_boxes,
+        max_runs=max_runs,
     )
     with Pool.create(workers, progress, "simulate") as pool:
         variables, failures = solve(model, start, options, pool, Variations())

@@ -10,7 +10,8 @@ from ..engine.evaluators.crisp import trajectories
 from ..engine.evaluators.hukuhara import Envelopes, Spreads, empty_envelopes, fill_envelopes
 from ..engine.problem import Problem
 from ..engine.schedule import Batch, seconds_per_column
-from ..extension.boxes import is_linear
+from ..extension.runs import is_linear, stepping
+from ..extension.search import Settings, fill_by_search, typical_seconds
 from ..extension.zadeh import seconds_per_box, tighten
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber, shape_of
@@ -44,7 +45,11 @@ class Solution(NamedTuple):
 def result_bytes(model: Model, options: Options, points: float) -> float:
     kept = options.kept if options.arrangement is None else options.arrangement
     cuts = (4 if options.method == "zadeh" else 2) * len(options.levels)
-    return 8.0 * points * (len(kept) * len(model.states) * (cuts + 1) + len(options.levels))
+    return (
+        8.0
+        * points
+        * (len(kept) * len(model.states + model.outputs) * (cuts + 1) + len(options.levels))
+    )
 
 
 def seconds_per_run(model: Model, options: Options) -> float:
@@ -57,6 +62,8 @@ def seconds_per_run(model: Model, options: Options) -> float:
     if options.is_fuzzy and options.method == "zadeh":
         boxes = 0 if is_linear(program) else min(HARD_BOXES, options.max_boxes or HARD_BOXES)
         seconds += 1e-3 + boxes * seconds_per_box(batch, batch.centers.shape[1], levels)
+    if options.is_fuzzy and options.method == "search":
+        seconds = typical_seconds(stepping(batch), levels)
     return seconds
 
 
@@ -67,6 +74,10 @@ def solve(
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
     batch = _batch(model, starts, options, variations)
+    if options.method != "search" and min(batch.problem.fuzzy, default=np.inf) < len(model.states):
+        raise ValueError(
+            f'method="{options.method}" cannot take a fuzzy order. Use method="search".'
+        )
     if options.is_fuzzy:
         variables, failures = _solve_fuzzy(batch, start, variations, options, pool)
     else:
@@ -107,7 +118,10 @@ def _solve_fuzzy(
             part = batch._replace(centers=batch.centers[rows])
         spreads = _spreads(batch.problem, starts, options.levels, variations)
         share = pool.part(len(part.centers) / points)
-        if attained:
+        if options.method == "search":
+            search = Settings(options.rtol, options.max_runs)
+            failures += fill_by_search(block, stepping(part), spreads, search, share)
+        elif attained:
             inner = [array[rows] for array in attained.values()]
             failures += tighten(block, inner, part, spreads, options.rtol, options.max_boxes, share)
         else:

@@ -35,8 +35,11 @@ def arguments(job: Job) -> dict[str, str]:
         "steps": options.steps,
         "keep": options.kept if options.arrangement is None else options.kept[options.arrangement],
         "method": options.method,
-        "rtol": options.rtol if is_zadeh else None,
+        "rtol": options.rtol if options.method != "hukuhara" else None,
         "max_boxes": options.max_boxes if is_zadeh else None,
+        "max_runs": options.max_runs if options.method == "search" else None,
+        "model outputs": model.outputs or None,
+        "one fuzzy order": (model.table.fuzzy_orders and model.table.has_one_order) or None,
         "over": [
             list(job.grid.sizes.items()),
             sorted(job.grid.names),

@@ -41,7 +41,9 @@ class CenterLoop(TiledLoop):
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         for group in loop(self.groups):
-            value = where(self.diverged_at[group] < 0, result[group], np.nan)
+            # An output can fail while the states go on.
+            is_sound = (self.diverged_at[group] < 0) & (abs(result[group]) < np.inf)
+            value = where(is_sound, result[group], np.nan)
             self.tile.write_center(self.trajectories.center, index, group, value)
 
     def finish(self) -> None:

@@ -38,6 +38,7 @@ from .crisp import CenterLoop, Trajectories
 from .evaluator import Evaluator, Matrix
 
 MOST_COLUMNS = 14
+WORTH_TOUCHING = 2**23  # Bytes of result.
 
 
 class Spreads(NamedTuple, Generic[F]):
@@ -181,7 +182,7 @@ class CutLoop(CenterLoop):
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         super().write(index, result)
-        # An output can fail while the states go on. Its centre then has no cut either.
+        # A centre that has failed has no cut either.
         unbounded = where(self.diverged_at[0] < 0, 0 * result[0] + np.inf, np.nan)
         for k in self.tile.columns():
             lower, upper = self.cuts.ends(result, k)
@@ -217,5 +218,8 @@ def empty_envelopes(batch: Batch, levels: int) -> Envelopes:
 
 def fill_envelopes(out: Envelopes, batch: Batch, spreads: Spreads, pool: Pool) -> None:
     job = plan(batch, pool, out.lower.shape[-1], parts=2, most_columns=MOST_COLUMNS)
+    if job.run.tiling.slices > 1 and out.lower.nbytes > WORTH_TOUCHING:
+        # Slices write to the same pages at the same time, and each would wait for all of them.
+        pool.each(lambda ends, _: ends.ravel()[::512].fill(0.0), [out.lower, out.upper])
     job.execute(hukuhara, pool, lambda _: (spreads, batch.problem.step.states, out))
     restore_nesting(out.lower, out.upper, pool)

@@ -53,10 +53,9 @@ def tiers_for(steps: int) -> Tiers:
     return Tiers(steps, 1 + sum(steps >= span for span in SPANS), *_tables()[2:])
 
 
-_NO_INTEGERS = np.zeros(2, np.int64)
 _NO_TABLES = read_only(
-    Tiers(0, 0, *[_NO_INTEGERS] * 4, *(np.empty((0,) * n) for n in (1, 2, 2, 2, 1, 3)))
-)[2:]
+    (*np.zeros((4, 2), np.int64), *(np.empty((0,) * axes) for axes in (1, 2, 2, 2, 1, 3)))
+)
 
 
 @cache

@@ -1,0 +1,196 @@
+"""The extremes of many values over one box of inputs, by a pooled ascent over real runs.
+
+A target is one end of one value, such as the highest infected share on day 30. There are thousands,
+but every run is a candidate for all of them, so they share a few hundred leaders. A leader is
+probed along each input, without derivatives: they would miss a jump, such as a switching time's.
+
+Points have coordinates from 0 to 1 across the box. They stay on a lattice of powers of two, so that
+targets at neighbouring times ask for the very same points.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Flags, Floats, Integers
+
+TAKEOVER = 0.1  # A run must gain this part of a target's tolerance to become its leader.
+LARGEST_DROP = 0.7  # A leader's neighbours must be this close to it, or a peak may hide between.
+FIRST_STRIDE, LAST_STRIDE, NUDGE = 2.0**-3, 2.0**-20, 2.0**-6
+FEW_INPUTS = 12  # With more, each matters less, and gets a shorter probe.
+
+
+class Box(NamedTuple):
+    low: Floats
+    high: Floats
+
+    def inputs(self, points: Floats) -> Floats:
+        return np.where(points == 1, self.high, self.low + points * (self.high - self.low))
+
+    def points(self, inputs: Floats) -> Floats:
+        """The nearest points in the box."""
+        side = self.high - self.low
+        return np.divide(inputs - self.low, side, np.zeros(inputs.shape), where=side > 0).clip(0, 1)
+
+
+def heights(values: Floats) -> Floats:
+    """Each target's best over some runs: minus the lowest values, then the highest.
+
+    A run that failed makes a target infinite, and so settles it.
+    """
+    best = np.concatenate([-values.min(axis=0), values.max(axis=0)])
+    return np.where(np.isnan(best), np.inf, best)
+
+
+def columns(values: Floats, targets: Integers, rows: Integers | slice = slice(None)) -> Floats:
+    """What the runs give for some targets, signed so that more is better."""
+    count = values.shape[1]
+    return np.asarray(values[rows, targets % count] * np.where(targets < count, -1.0, 1.0))
+
+
+def distinct(points: Floats) -> tuple[Floats, Integers]:
+    """The different rows, and where each row went. This is far quicker than np.unique's axis."""
+    weights = np.random.default_rng(0).integers(1, 2**63, points.shape[1], dtype=np.uint64)
+    bits = (points + 0.0).view(np.uint64)
+    keys = ((bits ^ bits >> np.uint64(37)) * (weights | np.uint64(1))).sum(axis=1)
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return points[firsts], inverse
+
+
+class Ascent:
+    """Each target's best height so far, and the run that leads it."""
+
+    def __init__(self, box: Box, targets: int, tolerance: Callable[[Floats], Floats]) -> None:
+        self.box, self.tolerance, self.inputs = box, tolerance, len(box.low)
+        self.best, self.led = np.full(targets, -np.inf), np.full(targets, -np.inf)
+        self.leader = np.zeros(targets, np.int64)  # A row of `points` and `strides`.
+        self.points, self.strides = np.zeros((2, 0, self.inputs))
+        self.is_open = np.ones(targets, bool)  # Whether its leader has yet to be probed for it.
+        self.is_sought = np.ones(targets, bool)
+        self._tried: set[bytes] = set()
+
+    def take(self, points: Floats, strides: Floats, values: Floats) -> None:
+        """Let some runs compete for every target."""
+        top = heights(values)
+        np.maximum(self.best, top, out=self.best)
+        with np.errstate(invalid="ignore"):
+            won = np.flatnonzero(~(top <= self.led + TAKEOVER * self.tolerance(self.best)))
+        won = won[top[won] > self.led[won]]
+        if len(won):
+            # NaN counts as the greatest, as in `heights`.
+            winners, leader = np.unique(columns(values, won).argmax(axis=0), return_inverse=True)
+            self.led[won], self.leader[won], self.is_open[won] = (
+                top[won],
+                len(self.points) + leader,
+                True,
+            )
+            self.points = np.concatenate([self.points, points[winners]])
+            self.strides = np.concatenate([self.strides, strides[winners]])
+
+    def waiting(self) -> Flags:
+        return np.asarray(self.is_open & self.is_sought & (self.led < np.inf))
+
+    def next_leaders(self, most: int) -> Integers:
+        """Leaders to probe, those of the earliest values first: on chaos, only they can settle."""
+        kept, self.leader = np.unique(self.leader, return_inverse=True)
+        self.points, self.strides = self.points[kept], self.strides[kept]
+        by_time = np.flatnonzero(self.waiting().reshape(2, -1).T.ravel())
+        leaders = self.leader.reshape(2, -1).T.ravel()[by_time]
+        return np.asarray(leaders[np.sort(np.unique(leaders, return_index=True)[1])[:most]])
+
+    @property
+    def probes_per_leader(self) -> int:
+        return self.inputs * (4 if self.inputs <= FEW_INPUTS else 2)
+
+    def probes(self, leaders: Integers) -> Floats:
+        """Coordinates to try along each input, shaped (leader, input, try). Neighbours come first."""
+        at, stride = self.points[leaders], self.strides[leaders]
+        is_end, inward = (at == 0) | (at == 1), 1 - 2 * at
+        if self.inputs > FEW_INPUTS:
+            from_end, others = [at + inward * stride, 1 - at], []
+        else:
+            from_end, others = (
+                [at + inward * np.minimum(stride, NUDGE), 0 * at + 0.5],
+                [0 * at, 0 * at + 1],
+            )
+        near = np.where(is_end, from_end, [at - stride, at + stride]).clip(0, 1)
+        return np.stack([*near, *others], axis=-1)
+
+    def spelt_out(self, leaders: Integers, probes: Floats) -> tuple[Floats, Floats, Integers]:
+        """The probes' different points, their strides, and each probe's place among them."""
+        is_moved = np.eye(self.inputs, dtype=bool)[:, None]
+        at, stride = (x[leaders, None, None] for x in (self.points, self.strides))
+        points, places = distinct(
+            np.where(is_moved, probes[..., None], at).reshape(-1, self.inputs)
+        )
+        strides = np.empty(points.shape)
+        strides[places] = np.broadcast_to(stride, (*probes.shape, self.inputs)).reshape(
+            -1, self.inputs
+        )
+        return points, strides, places.reshape(probes.shape)
+
+    def judge(
+        self, leaders: Integers, probes: Floats, places: Integers, values: Floats
+    ) -> tuple[Floats, Floats]:
+        """Close the targets that these leaders have settled. Give (points, strides) to try next."""
+        row = np.full(len(self.points), -1)
+        row[leaders] = np.arange(len(leaders))
+        targets = np.flatnonzero(self.waiting() & (row[self.leader] >= 0))
+        rows, leader = row[self.leader[targets]], self.leader[targets]
+        at, strides = self.points[leader], self.strides[leader]
+        gains = (
+            columns(values, targets[:, None, None], places[rows]) - self.led[targets, None, None]
+        )
+        gains /= self.tolerance(self.best)[targets, None, None]
+
+        # Where a neighbour lies far below, the peak is not yet pinned down.
+        is_coarse = (at > 0) & (at < 1) & (gains[..., :2].min(axis=-1) < -LARGEST_DROP)
+        is_coarse &= strides > LAST_STRIDE
+        self.is_open[targets] = is_coarse.any(axis=1)
+        halved = np.zeros(self.strides.shape, bool)
+        np.logical_or.at(halved, leader, is_coarse)
+        self.strides[halved] /= 2
+
+        # The probes compete themselves. What is new is to make all the moves that gain at once.
+        choice, gain = gains.argmax(axis=-1), gains.max(axis=-1).clip(0)
+        moved = np.where(gain > 0, probes[rows[:, None], np.arange(self.inputs), choice], at)
+        total = gain.sum(axis=1)
+        is_promising = (total > TAKEOVER) & (gain.max(axis=1, initial=0) < total)
+        moved, at, gain = moved[is_promising], at[is_promising], gain[is_promising]
+        proposals = [moved]
+        if self.inputs > FEW_INPUTS:  # So many moves may overshoot. Try the strongest alone too.
+            is_strong = gain > 0.25 * gain.max(axis=1, keepdims=True)
+            proposals.append(np.where(is_strong, moved, at))
+        return self.fresh(
+            np.concatenate(proposals), np.tile(strides[is_promising], (len(proposals), 1))
+        )
+
+    def fresh(self, points: Floats, strides: Floats) -> tuple[Floats, Floats]:
+        """Those that have not been proposed before."""
+        points, places = distinct(points)
+        own = np.empty(points.shape)
+        own[places] = strides
+        keys = [point.tobytes() for point in points]
+        is_new = np.array([key not in self._tried for key in keys], bool)
+        self._tried.update(keys)
+        return points[is_new], own[is_new]
+
+
+def seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
+    """About `count` points. Extremes mostly lie at corners, then on edges, and seldom inside."""
+    rng = np.random.default_rng(seed)
+    edges = inputs << min(inputs - 1, 40)
+    if 2**inputs <= count:
+        corners = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0
+        yield corners
+    if 8 * edges <= 8 * count:
+        along = np.linspace(0, 1, 1 + min(64, 2 ** int(np.log2(max(4, count // edges)))))[1:-1]
+        for i in range(inputs):
+            moved = np.arange(inputs) == i
+            yield np.where(moved, along[:, None, None], corners[corners[:, i] == 0]).reshape(
+                -1, inputs
+            )
+    inside = rng.integers(0, 65, (count // 2, inputs)) / 64
+    is_free = rng.random(inside.shape) < rng.choice([1 / inputs, 2 / inputs, 1], (len(inside), 1))
+    yield np.where(is_free, inside, inside.round())

@@ -1,0 +1,45 @@
+"""Crisp runs of a model, as the search sees them: a function from points to values."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..checks import Floats, Integers
+from ..engine.evaluators.crisp import Trajectories, trajectories
+from ..engine.schedule import Batch, seconds_per_column
+from ..jit import LANES
+from ..program.instructions import Program
+from ..threads import Pool
+
+
+class Runs(NamedTuple):
+    """Any kind of model that can give these can be searched."""
+
+    run: Callable[[Floats, Pool], Trajectories]  # Of points shaped like `centers`.
+    centers: Floats  # (point, source): the peaks of the starts, then of the varying parameters.
+    states: int
+    tied: list[int]  # Sources that are one input: a fuzzy order that all states share.
+    kept: Integers  # The step, or the index into the times, of each row of a result.
+    seconds: float  # Roughly, for one run among many.
+    error: float  # A solver's, as a fraction of a state's largest size.
+    is_linear: bool  # In the fuzzy inputs.
+
+
+def is_linear(program: Program) -> bool:
+    """Whether no operation is nonlinear in the states and the fuzzy parameters."""
+    return not program.sections[:, 2].any()
+
+
+def stepping(batch: Batch) -> Runs:
+    problem, states = batch.problem, batch.problem.step.states
+    program = problem.lowered()[0].program
+    orders = [states + problem.varying.index(i) for i in problem.fuzzy if i < states]
+    return Runs(
+        run=lambda centers, pool: trajectories(batch._replace(centers=centers), pool),
+        centers=batch.centers,
+        states=states,
+        tied=orders if problem.table.has_one_order else [],
+        kept=batch.kept,
+        seconds=(batch.steps + 4) * seconds_per_column(program, batch.steps) / LANES,
+        error=0.0,
+        is_linear=is_linear(program) and not orders,
+    )
