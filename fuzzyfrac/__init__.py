@@ -14,6 +14,7 @@ from .learning.derivatives import energy, energy_gradient, sensitivities
 from .learning.train import FitWarning, Training, train
 from .models.network import Network
 from .models.system import System
+from .program.delays import delayed
 from .saving.files import load, save
 from .simulation.simulate import simulate
 from .sweeps.sweep import sweep
@@ -34,6 +35,7 @@ __all__ = [
     "__version__",
     "backtest",
     "defuzzify",
+    "delayed",
     "energy",
     "energy_gradient",
     "load",

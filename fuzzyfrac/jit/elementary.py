@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .control import Variable, loop, when
+from .control import Variable, loop, repeat_while, when
 from .emitter import call, emitter
 from .values import BITS, DOUBLE, LANES, PACK, PACK_FUNCTIONS, Pack, splat, where
 
@@ -121,6 +121,29 @@ def _power(base: Pack, exponent: Pack) -> Pack:
     return where(base < 0, sign * size, size)
 
 
+def _sinh(x: Pack) -> Pack:
+    m = _expm1(abs(x))
+    return (0.5 * m * (1 + 1 / (1 + m))).apply("copysign", x)
+
+
+def _cosh(x: Pack) -> Pack:
+    large = _exp(abs(x))
+    return 0.5 * (large + 1 / large)
+
+
+def _remainder(a: Pack, b: Pack) -> Pack:
+    """With the sign of b, and as exact as NumPy's. Only a quotient past 2^53 needs more passes."""
+
+    def reduced(x: Pack) -> Pack:
+        return (-(x / b).apply("floor")).apply("fma", b, x)
+
+    rest = Variable(reduced(a))
+    with repeat_while(lambda: (abs(rest.value) > abs(b)).any()):
+        rest.value = where(abs(rest.value) > abs(b), reduced(rest.value), rest.value)
+    is_opposed = rest.value * Pack.of(1).apply("copysign", b) < 0
+    return where(is_opposed, rest.value + b, rest.value)
+
+
 PACK_FUNCTIONS.update(
     {
         np.exp: _exp,
@@ -132,6 +155,10 @@ PACK_FUNCTIONS.update(
         np.arctan2: _arctan2,
         np.sin: lambda x: _sine(x, 0),
         np.cos: lambda x: _sine(x, 1),
+        np.tan: lambda x: _sine(x, 0) / _sine(x, 1),
+        np.sinh: _sinh,
+        np.cosh: _cosh,
         np.power: _power,
+        np.remainder: _remainder,
     }
 )

@@ -16,11 +16,13 @@ from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
 from ..labels import by_state
 from ..program.digest import digest
 from ..program.graph import Graph
-from ..program.parameters import Names, ParameterTable, read_order
+from ..program.parameters import Names, OrderRange, ParameterTable
+from ..program.signals import Signal
 from ..schemes import SCHEMES, step_of
 
 MAX_STATES = 10_000
 MAX_LISTED_PARAMETERS = 1_000  # A result's attributes identify a larger model by its digest.
+NO_ORDERS = object()  # In place of an order that is not a parameter.
 
 
 class Model:
@@ -52,6 +54,14 @@ class Model:
     @cached_property
     def step(self) -> Graph:
         return step_of(self._equation, self._operator, self._dt)
+
+    @property
+    def signals(self) -> list[Signal]:
+        """The user's functions of t alone."""
+        return []
+
+    def check(self, changes: Mapping[int, Floats]) -> None:
+        """Refuse these values of some parameters, by index, if the model cannot run with them."""
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -91,7 +101,8 @@ class Model:
     def with_table(self, table: ParameterTable) -> Self:
         model = copy.copy(self)
         model._table = table
-        vars(model).pop("description", None)
+        for cached in ("description", "step"):
+            vars(model).pop(cached, None)
         return model
 
     def _settings(self) -> dict[str, object]:
@@ -123,7 +134,8 @@ class Model:
 
     def _identity(self) -> tuple[object, ...]:
         cuts = np.array(self._table.cuts(CHECKED_LEVELS))
-        return self.description, self._table.fuzzy_indices, cuts.tobytes()
+        called = tuple(id(signal.function) for signal in self.signals)
+        return self.description, self._table.fuzzy_indices, cuts.tobytes(), called
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}("]
@@ -175,17 +187,21 @@ def state_names(states: object) -> tuple[str, ...]:
 
 
 def table_of(
-    states: tuple[str, ...], order: object, groups: Mapping[str, FuzzyNumber], by_states: bool
+    states: tuple[str, ...],
+    order: object,
+    groups: Mapping[str, FuzzyNumber],
+    by_states: bool,
+    orders: OrderRange = OrderRange(),  # noqa: B008 (it is a tuple)
 ) -> ParameterTable:
     """The orders, then the groups. Their entries are named after the states, or else numbered."""
-    orders = read_order("order", by_state("order", order, states))
-    if orders.shape not in ((), (len(states),)):
+    count = 0 if order is NO_ORDERS else len(states)
+    given = orders.read("order", by_state("order", order, states) if count else [])
+    if given.shape not in ((), (count,)):
         raise ValueError(
-            f"order must be one number or one for each of {len(states)} states; got shape "
-            f"{orders.shape}"
+            f"order must be one number or one for each of {count} states; got shape {given.shape}"
         )
-    parts = {"order": orders if orders.ndim else orders[None][[0] * len(states)], **groups}
+    parts = {"order": given if given.ndim else given[None][[0] * count], **groups}
     shapes = {name: part.shape for name, part in parts.items()}
-    names = Names(states, shapes, frozenset(parts if by_states else ["order"]))
+    names = Names(states, shapes, frozenset(parts if by_states else ["order"][:count]), orders)
     positions = np.arange(sum(map(len, names.groups.values())))
-    return ParameterTable.of(names, list(parts.values()), positions, not orders.ndim)
+    return ParameterTable.of(names, list(parts.values()), positions, not given.ndim)

@@ -6,13 +6,13 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from . import arithmetic, functions
+from . import arithmetic, functions, switches
 from .rules import Ball, Cut, Operation
 
-__all__ = ["OPERATIONS", "Ball", "Cut", "Operation", "is_standard", "spell"]
+__all__ = ["COMMON", "OPERATIONS", "RARE", "Ball", "Cut", "Operation", "is_standard", "spell"]
 
 # Saved models name operations, so a name never changes.
-OPERATIONS: dict[str, Operation] = {
+COMMON: dict[str, Operation] = {
     operation.name: operation
     for operation in (
         arithmetic.Add(),
@@ -24,7 +24,7 @@ OPERATIONS: dict[str, Operation] = {
         arithmetic.Maximum(),
         arithmetic.Minimum(),
         arithmetic.Gate(),
-        arithmetic.Step(),
+        switches.Step(),
         functions.Tanh(),
         functions.Sigmoid(),
         functions.Softplus(),
@@ -41,6 +41,23 @@ OPERATIONS: dict[str, Operation] = {
         functions.Cos(),
     )
 }
+# Only the kernels of models that use one of these hold them, so the others compile sooner.
+RARE: dict[str, Operation] = {
+    operation.name: operation
+    for operation in (
+        switches.Above(),
+        switches.Reaches(),
+        switches.Sign(),
+        switches.Floor(),
+        switches.Select(),
+        switches.Remainder(),
+        functions.Tan(),
+        functions.Sinh(),
+        functions.Cosh(),
+        arithmetic.Weigh(),
+    )
+}
+OPERATIONS = COMMON | RARE
 
 _SYNONYMS = {"expit": "sigmoid", "fabs": "absolute", "float_power": "power"}
 # Whole powers and roots have forms that are exact and much faster than exp(b log a).
@@ -66,6 +83,8 @@ def spell(ufunc: np.ufunc, operands: Sequence[object], apply: Callable[..., T]) 
         return cast(T, first)
     if name == "positive":
         return cast(T, first)
+    if name == "ceil":
+        return apply("negative", apply("floor", apply("negative", first)))
     if name == "reciprocal":
         return apply("divide", 1.0, first)
     if name == "logaddexp":

@@ -1,4 +1,4 @@
-"""Sums, products, powers, extremes and switches."""
+"""Sums, products, powers, and extremes."""
 
 import operator
 
@@ -8,7 +8,6 @@ from ..jit import Mask, Pack, Real
 from ..jit.maths import (
     exp,
     expm1,
-    isnan,
     log,
     log1p,
     maximum,
@@ -102,21 +101,14 @@ class Gate(Multiply):
         return Line(y, (where(shut, 0.0, b.center), a.center), self.value(a.radius, b.radius))
 
 
-class Step(Operation):
-    """1 for a positive operand and 0 otherwise: a comparison of `t` with a parameter."""
+class Weigh(Multiply):
+    """A crisp weight times a term of a sum whose weights add up to positive ones.
 
-    def value(self, x: Pack) -> Pack:
-        return where(x > 0, 1.0, where(isnan(x), np.nan, 0.0))
+    A negative weight must then take from the other terms' spreads, and not swap its own.
+    """
 
-    def slopes(self, y: Pack, x: Pack) -> tuple[float]:
-        return (0.0,)
-
-    def spreads(self, y: Pack, x: Cut) -> Pair:
-        return y - self.value(x.d - x.f), self.value(x.d + x.g) - y
-
-    def linearise(self, y: Pack, x: Ball) -> Line:
-        f, g = self.spreads(y, Cut(x.center, x.radius, x.radius))
-        return Line(y + 0.5 * (g - f), (0.0,), 0.5 * (f + g))
+    def spreads(self, y: Pack, a: Cut, b: Cut) -> Pair:
+        return a.d * b.f, a.d * b.g
 
 
 class Divide(Operation):

@@ -11,6 +11,7 @@ from ..jit.maths import (
     ceil,
     copysign,
     cos,
+    cosh,
     exp,
     expm1,
     log,
@@ -18,7 +19,9 @@ from ..jit.maths import (
     maximum,
     minimum,
     sin,
+    sinh,
     sqrt,
+    tan,
     tanh,
     where,
 )
@@ -242,3 +245,48 @@ class Cos(Sin):
 
     def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (-sin(x),)
+
+
+class Tan(Curve):
+    value = staticmethod(tan)
+
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (1 + y * y,)
+
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        cosines = cos(x) * cos(x + s)
+        return where((cosines > 0) & (abs(s) < math.pi), sin(s) / cosines, np.nan)  # Or a pole.
+
+    def is_fragile(self, *x: Cut) -> tuple[Mask]:
+        return (x[0].d != 0,)
+
+    def touches(self, slope: Pack, x: Ball) -> list[Pack]:
+        zero = math.pi * ceil(x.center / math.pi - 0.5)
+        return [zero + angle for angle in _both_signs(arctan(sqrt(abs(slope - 1))))]
+
+
+class Sinh(Curve):
+    value = staticmethod(sinh)
+
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (cosh(x),)
+
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return 2 * cosh(x + 0.5 * s) * sinh(0.5 * s)
+
+    def touches(self, slope: Pack, x: Ball) -> Pair:
+        return _both_signs(log(slope + sqrt(abs(slope - 1)) * sqrt(slope + 1)))
+
+
+class Cosh(Valley):
+    value = staticmethod(cosh)
+
+    def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
+        return (sinh(x),)
+
+    def rise(self, y: Pack, x: Pack, s: Pack) -> Pack:
+        return 2 * sinh(x + 0.5 * s) * sinh(0.5 * s)
+
+    def touches(self, slope: Pack, x: Ball) -> tuple[Pack]:
+        size = abs(slope)
+        return (copysign(log(size + where(size > 1e8, size, sqrt(1 + size * size))), slope),)

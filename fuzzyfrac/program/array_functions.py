@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .forcing import Measured
 from .graph import STATE
 from .products import matmul
-from .traced import ARRAY_FUNCTIONS, NO_BRANCHING, Axes, Traced, TraceError
+from .traced import ARRAY_FUNCTIONS, Axes, Traced, TraceError
 
 OnArrays = Callable[..., ArrayLike]
 
@@ -103,7 +103,7 @@ def _on_expressions(
 
 def _where(tracer: Traced, condition: ArrayLike, chosen: object, otherwise: object) -> Traced:
     if tracer.depends(condition) & STATE:
-        raise TraceError(f"it branches on a state. {NO_BRANCHING}")
+        return tracer.apply("select", condition, chosen, otherwise)
     if not isinstance(condition, Traced) and np.asarray(condition).dtype != object:
         return tracer.like(np.where(condition, tracer.lift(chosen), tracer.lift(otherwise)))
     holds = tracer.traced(condition) != 0

@@ -57,4 +57,5 @@ def digest_now(graph: Graph) -> str:
             parts.append(str(number - sum(references)).encode())
         nodes[number] = _hash(kind if isinstance(kind, str) else f"{kind.__name__}()", *parts)
     roots = map(tag, [*graph.results, *graph.outputs])
-    return hashlib.sha256(b"".join(roots)).hexdigest()
+    history = graph.history.name if graph.history else ""
+    return hashlib.sha256(b"".join(roots) + history.encode()).hexdigest()

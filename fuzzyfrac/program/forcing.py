@@ -5,17 +5,23 @@ would miss a step or hold twice. Where dt and the constants are short fractions,
 is a multiple of a known 1/q, and is rounded to that.
 """
 
+from __future__ import annotations
+
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Floats, Integers, real_array
 from .graph import Graph, Kind, compute
+
+if TYPE_CHECKING:
+    from .signals import Signal
 
 LARGEST_DENOMINATOR = 10**18
 
@@ -88,35 +94,60 @@ class Foreign:
         return compute(self.function, operands)
 
 
+class Entry:
+    """The kind of a node that is one entry of a signal."""
+
+    def __init__(self, signal: Signal, index: int) -> None:
+        self.signal, self.index, self.__name__ = signal, index, f"{signal.name}[{index}]"
+
+    def __call__(self, t: Floats) -> Floats:
+        return self.signal(np.ravel(t))[:, self.index].reshape(np.shape(t))
+
+
 class Forcings:
     """Some nodes of time alone, as a function from steps to a table (step, node)."""
 
     def __init__(self, graph: Graph, wanted: Sequence[int]) -> None:
         self._wanted, self._time = wanted, graph.time
-        self._has_outputs = bool(graph.outputs)
         self._clock = graph.nodes[graph.time].kind
         self._nodes = {i: graph.nodes[i] for i in graph.reachable(wanted) if i != graph.time}
-        constants = {x for node in self._nodes.values() for x in node.operands if x < 0}
-        self._constants = {x: float(graph.numbers(x)) for x in constants}
+        self._for_outputs = set(graph.reachable(graph.outputs))
+        read = [*wanted, *(x for node in self._nodes.values() for x in node.operands)]
+        self._constants = {x: float(graph.numbers(x)) for x in read if x < 0}
 
     def between(self, first: int, stop: int, steps: int) -> Floats:
         """For part of a run. Only outputs read its last step, where a record may have ended."""
         if not self._wanted:
             return np.empty((stop - first, 0))
-        return self(np.minimum(np.arange(first, stop), max(0, steps - (not self._has_outputs))))
+        table = self(np.minimum(np.arange(first, stop), max(0, steps - 1)))
+        if stop > steps and self._for_outputs:
+            table[-1:] = self(np.array([steps]), self._for_outputs)
+        return table
 
-    def __call__(self, steps: Integers) -> Floats:
-        table = np.empty((len(steps), len(self._wanted)))
+    def __call__(self, steps: Integers, only: Container[int] | None = None) -> Floats:
         assert isinstance(self._clock, Clock)
-        known: dict[int, Floats | float] = {self._time: self._clock(steps)}
-        known |= self._constants
-        typed = {x: as_typed(c) for x, c in {**self._constants, self._time: self._clock.dt}.items()}
+        return self.at(self._clock(steps), self._clock.dt, only)
+
+    def at(self, t: Floats, dt: float | None = None, only: Container[int] | None = None) -> Floats:
+        """The table at any times. With a `dt` they lie on its grid, and behave as typed."""
+        known: dict[int, Floats | float] = {self._time: t, **self._constants}
+        typed = {x: as_typed(c) for x, c in self._constants.items()}
+        typed[self._time] = as_typed(dt) if dt else None
+        signals: dict[tuple[Signal, int], Floats] = {}  # Each is called once for all its entries.
         for number, (kind, references) in self._nodes.items():
+            if only is not None and number not in only:
+                continue
             operands, grids = [known[x] for x in references], [typed.get(x) for x in references]
+            if isinstance(kind, Entry):
+                if (key := (kind.signal, references[0])) not in signals:
+                    signals[key] = kind.signal(np.asarray(operands[0]))
+                known[number] = signals[key][:, kind.index]
+                continue
             known[number], q = _exactly(kind, operands, grids, is_constant=references[-1] < 0)
             typed[number] = Fraction(1, q) if q else None
+        table = np.empty((len(t), len(self._wanted)))
         for column, number in enumerate(self._wanted):
-            table[:, column] = known[number]
+            table[:, column] = known.get(number, 0.0)
         return table
 
 

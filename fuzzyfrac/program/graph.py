@@ -5,13 +5,16 @@ from __future__ import annotations
 import copy
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Flags, Floats, Integers
 from ..operations import OPERATIONS
+
+if TYPE_CHECKING:
+    from .signals import Signal
 
 # What a node depends on. A node of TIME alone is a forcing: NumPy evaluates it, outside the engine.
 TIME, PARAMETER, STATE = 1, 2, 4
@@ -20,6 +23,7 @@ TIME, PARAMETER, STATE = 1, 2, 4
 INPUT = "input"  # A state, or the time.
 PRODUCT, ROW = "product", "row"  # The first row of a matrix product, and each further one.
 SUM = "sum"  # Of (order, drive, impulse, base): base + h_t impulse + Σ_(s=1..t) h_(t-s) drive(s).
+DELAY = "delay"  # Of (a state, a value): that state so long ago.
 
 Kind = str | Callable[..., ArrayLike]  # Only a forcing's can be a function.
 
@@ -61,6 +65,8 @@ class Graph:
         self.derived: list[Derived] = []
         self.results: list[int] = []  # One for each state.
         self.outputs: list[int] = []
+        self.delays: list[int] = []  # The nodes of that kind.
+        self.history: Signal | None = None  # The states before t = 0, if not their starts.
         self._numbers, self._is_constant = array("d"), array("b")  # For values past the given.
         self._known: dict[object, int] = {}
         self.zero = int(self.constant(np.zeros(())))
@@ -77,6 +83,30 @@ class Graph:
     def copy(self) -> Graph:
         graph = copy.copy(self)
         vars(graph).update({name: copy.copy(part) for name, part in vars(self).items()})
+        graph.history = self.history
+        return graph
+
+    def widened(self, count: int) -> Graph:
+        """A copy with so many more parameters, after the others."""
+
+        def moved(references: ArrayLike) -> Integers:
+            old = np.asarray(references, dtype=np.int64)
+            return old - count * (~old >= self.parameters)
+
+        graph = self.copy()
+        graph.parameters, graph.given, graph._known = (
+            self.parameters + count,
+            self.given + count,
+            {},
+        )
+        graph.nodes = [Node(kind, tuple(moved(x).tolist())) for kind, x in self.nodes]
+        graph.matrices = {node: moved(matrix) for node, matrix in self.matrices.items()}
+        graph.derived = [
+            Derived(name, slice(place.start + count, place.stop + count), ~moved(~operands))
+            for name, place, operands in self.derived
+        ]
+        graph.results, graph.outputs = moved(self.results).tolist(), moved(self.outputs).tolist()
+        graph.zero -= count
         return graph
 
     def _append_values(self, key: object, numbers: Floats, are_constant: bool) -> Integers:
@@ -105,6 +135,14 @@ class Graph:
             values[..., place] = compute(name, [values[..., x] for x in operands])
         return values
 
+    def sources(self, references: Sequence[int]) -> Flags:
+        """For each value, whether it is one of these, or one of these is derived from it."""
+        needed = np.zeros(self.size, bool)
+        needed[[~x for x in references if x < 0]] = True
+        for _, place, operands in reversed(self.derived):
+            needed[operands[:, needed[place]]] = True
+        return needed
+
     def depends_on(self, references: Iterable[int]) -> int:
         depends = 0
         for reference in references:
@@ -120,6 +158,8 @@ class Graph:
     def _append(self, node: Node, depends: int) -> int:
         self.nodes.append(node)
         self.depends.append(depends)
+        if node.kind == DELAY:
+            self.delays.append(len(self.nodes) - 1)
         return len(self.nodes) - 1
 
     def add(self, kind: Kind, *references: int) -> int:

@@ -4,11 +4,14 @@ from enum import IntEnum
 from typing import Generic, NamedTuple
 
 from ..jit import I, N
-from ..operations import OPERATIONS
+from ..operations import COMMON, RARE
 from .graph import SUM
 
 NARROW, WIDE, GATHER = "narrow product", "wide product", "gather"
-KINDS = (*OPERATIONS, NARROW, WIDE, SUM, GATHER)
+# By grade, the kinds of instruction that a kernel must hold. Each list begins with the one before.
+KINDS_BY_GRADE = [(*COMMON, NARROW, WIDE, SUM, GATHER)]
+KINDS_BY_GRADE += [(*KINDS_BY_GRADE[0], *RARE)]
+KINDS = KINDS_BY_GRADE[-1]
 MOST_NARROW = 4  # A matrix with so few rows or columns is quickest multiplied in the plainest way.
 
 
@@ -19,7 +22,7 @@ class Section(IntEnum):
 
 
 class Instruction(NamedTuple, Generic[N]):
-    """One of `KINDS`. An operation is rows[out] = operation(rows[a], rows[b]).
+    """One of `KINDS`. An operation is rows[out] = operation(rows[a], rows[b], rows[height]).
 
     A product fills `height` rows from `out` on. Its operands are listed from `operands[a]`, and
     its matrix, of `length` columns, from `entries[b]`. A sum advances `height` of the program's
@@ -46,7 +49,7 @@ class Sum(NamedTuple, Generic[N]):
 
 
 class Program(NamedTuple, Generic[I, N]):
-    """Instructions on rows: leaves, the prologue's results, states, forcings, and then the rest.
+    """Instructions on rows: leaves, the prologue's results, states, forcings, delays, the rest.
 
     A leaf holds a value. The numbers are kept apart, so that one program serves every model of
     the same form. A row holds one node of the graph, or eight if the program is packed. Then its
@@ -60,6 +63,7 @@ class Program(NamedTuple, Generic[I, N]):
     leaves: I  # (leaf, cell): an index among the values.
     sources: I  # (leaf, cell), for the first leaves: a column of the batch, or -1 if shared.
     forcings: I  # (forcing, cell): a column of the table of forcings.
+    delays: I  # (delay, cell): a position in the graph's `delays`. The time loop fills these rows.
     sums: I  # (sum, field)
     carried: I  # (state, 2): the rows that hold its start, and its next value.
     results: I  # The rows to record: the states, then the outputs.
@@ -67,3 +71,4 @@ class Program(NamedTuple, Generic[I, N]):
     rows: N
     longest: N  # The most operands of any wide product.
     orders_vary: N  # Whether an order differs by point, or may have a derivative.
+    grade: tuple[N, ...]  # Only its length counts, since that is known when a kernel is compiled.

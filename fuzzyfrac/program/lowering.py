@@ -12,7 +12,17 @@ from ..jit import LANES, read_only
 from ..operations import OPERATIONS
 from .forcing import Forcings
 from .graph import SUM, Graph
-from .instructions import GATHER, KINDS, NARROW, WIDE, Instruction, Program, Section, Sum
+from .instructions import (
+    GATHER,
+    KINDS,
+    KINDS_BY_GRADE,
+    NARROW,
+    WIDE,
+    Instruction,
+    Program,
+    Section,
+    Sum,
+)
 from .tasks import Task, dependents, needed_for, tasks_of
 
 
@@ -28,7 +38,7 @@ class Variant(NamedTuple):
 class Role(IntEnum):
     """Rows are numbered in this order."""
 
-    VARYING_LEAF, SHARED_LEAF, PROLOGUE, STATE, FORCING, TEMPORARY = range(6)
+    VARYING_LEAF, SHARED_LEAF, PROLOGUE, STATE, FORCING, DELAYED, TEMPORARY = range(7)
 
 
 def lower(graph: Graph, variant: Variant) -> tuple[Program, Forcings]:
@@ -47,6 +57,8 @@ class _Lowering:
         self.orders_vary = variant.is_differentiated
         self.tasks = tasks_of(graph, self.unshared, variant.is_packed)
         self.uncertain = {*range(graph.states), *self.starts, *(~i for i in variant.fuzzy)}
+        self.delay_of = {node: position for position, node in enumerate(graph.delays)}
+        self.uncertain.update(graph.delays)
 
         self.roles: list[Role] = []
         self.contents: list[tuple[int, ...]] = []  # By row: the references that it holds.
@@ -76,9 +88,11 @@ class _Lowering:
         return row
 
     def _input_role(self, reference: int) -> Role | None:
-        """A leaf's or a forcing's, which can be loaded into any cell."""
+        """A leaf's, a forcing's or a delay's, which can be loaded into any cell."""
         if reference in self.computed or 0 <= reference < self.graph.states:
             return None
+        if reference in self.delay_of:
+            return Role.DELAYED
         return Role.SHARED_LEAF if reference < 0 else Role.FORCING
 
     def _row(self, references: tuple[int, ...]) -> int:
@@ -89,7 +103,7 @@ class _Lowering:
         if roles[0] is not None and len(set(roles)) == 1:
             varies = not self.column_of.keys().isdisjoint(references)
             return self._new_row(references, Role.VARYING_LEAF if varies else roles[0])
-        for role in (Role.SHARED_LEAF, Role.FORCING):
+        for role in (Role.SHARED_LEAF, Role.FORCING, Role.DELAYED):
             inputs = [x for x, own in zip(references, roles, strict=True) if own is role]
             self._rows([x for x in inputs if x not in self.cell_of])
         cells = [self.cell_of[x] for x in references]
@@ -144,7 +158,7 @@ class _Lowering:
             is_linear = OPERATIONS[kind].is_linear(*(x in self.uncertain for x in references))
             error = -1 if is_linear else self.errors[self.section]
             self.errors[self.section] += not is_linear
-            self._emit(kind, out, rows[0], rows[-1], error=error)
+            self._emit(kind, out, rows[0], rows[len(rows) > 1], rows[-1], 0, error=error)
         else:
             if kind == NARROW:
                 matrix = np.concatenate([x.matrix for x in tasks if x.matrix is not None])
@@ -193,16 +207,19 @@ class _Lowering:
         roles, contents, number = roles[order], contents[order], np.argsort(order)
 
         code = np.array([x for section in self.code for x in section], dtype=np.int64)
-        kind, out, a, b, *_ = code.T
+        kind, out, a, b, height, *_ = code.T
         out[:] = number[out]
-        for operand in (a, b):
-            operand[kind < len(OPERATIONS)] = number[operand[kind < len(OPERATIONS)]]
+        is_operation = np.array([name in OPERATIONS for name in KINDS])[kind]
+        for operand in (a, b, height):
+            operand[is_operation] = number[operand[is_operation]]
         row, lane = np.divmod(np.array(self.operands, dtype=np.int64), self.cells)
         ends = np.cumsum([0, *map(len, self.code)])
         varying = contents[roles == Role.VARYING_LEAF]
         sources = np.array([self.column_of.get(x, -1) for x in varying.ravel().tolist()])
         forcings, columns = np.unique(contents[roles == Role.FORCING], return_inverse=True)
         is_wide = kind == KINDS.index(WIDE)
+        delays = [self.delay_of[x] for x in contents[roles == Role.DELAYED].ravel().tolist()]
+        grade = max(bool(delays), sum(kind.max() >= len(kinds) for kinds in KINDS_BY_GRADE))
         program = Program(
             instructions=code,
             sections=np.stack([ends[:-1], ends[1:], self.errors], axis=1),
@@ -211,6 +228,7 @@ class _Lowering:
             leaves=~contents[roles <= Role.SHARED_LEAF],
             sources=sources.reshape(varying.shape),
             forcings=columns.reshape(-1, self.cells),
+            delays=np.array(delays, dtype=np.int64).reshape(-1, self.cells),
             sums=number[np.array(self.sums, dtype=np.int64).reshape(-1, len(Sum._fields))],
             carried=number[np.array(carried)],
             results=number[results],
@@ -218,5 +236,6 @@ class _Lowering:
             rows=len(roles),
             longest=int(Instruction(*code.T).length.max(where=is_wide, initial=0)),
             orders_vary=int(self.orders_vary),
+            grade=(0,) * grade,
         )
         return read_only(program), Forcings(self.graph, forcings.tolist())

@@ -7,31 +7,69 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import Floats, Integers, one_of, unit_interval
+from ..checks import Floats, Integers, one_of, real_array
 from ..fuzzy.number import FuzzyNumber, as_fuzzy, gather, holds_fuzzy, shape_of
 from ..labels import by_state
 
 Parameter = float | Floats | FuzzyNumber
+RATE = "initial_rate"
 
 
-def read_order(name: str, value: object) -> FuzzyNumber:
-    if not holds_fuzzy(value):
-        return as_fuzzy(name, unit_interval(name, value))
-    order = as_fuzzy(name, value)
-    unit_interval(f"{name}, with its widest cut,", order.cut(0))
-    return order
+class OrderRange(NamedTuple):
+    """The orders that a kind of model takes."""
+
+    highest: int = 1
+    has_zero: bool = True
+
+    def crisp(self, name: str, value: object) -> Floats:
+        """An order that misses a whole number by rounding, as np.arange's do, is that number."""
+        array = real_array(name, value)
+        rounding = 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-13
+        array = np.where(abs(array - np.rint(array)) <= rounding, np.rint(array) + 0.0, array)
+        outside = (array < 0 if self.has_zero else array <= 0) | (array > self.highest)
+        if outside.any():
+            limits = f"{'[' if self.has_zero else '('}0, {self.highest}]"
+            raise ValueError(f"{name} must lie in {limits}; got {array[outside][0]}")
+        return array
+
+    def read(self, name: str, value: object) -> FuzzyNumber:
+        if not holds_fuzzy(value):
+            return as_fuzzy(name, self.crisp(name, value))
+        order = as_fuzzy(name, value)
+        self.crisp(f"{name}, with its widest cut,", order.cut(0))
+        return order
 
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    """Parameters come in groups, which are arrays laid end to end. The first is `order`."""
+    """Parameters come in groups, which are arrays laid end to end.
+
+    The first is `order`, which is empty if the orders are functions of t. If there are initial
+    rates, they are the last.
+    """
 
     states: tuple[str, ...]
     shapes: Mapping[str, tuple[int, ...]]
     by_state: frozenset[str]  # The groups whose entries are named after states, not numbered.
+    order_range: OrderRange
+
+    @property
+    def orders(self) -> int:
+        """How many of the first parameters are orders."""
+        return self.shapes["order"][0]
+
+    @property
+    def has_rates(self) -> bool:
+        return RATE in self.by_state
+
+    @property
+    def params(self) -> list[str]:
+        """The groups besides the orders and the rates."""
+        return list(self.shapes)[1 : len(self.shapes) - self.has_rates]
 
     @cached_property
     def groups(self) -> dict[str, range]:
@@ -100,7 +138,13 @@ class ParameterTable:
 
     @property
     def fuzzy_orders(self) -> tuple[int, ...]:
-        return self.fuzzy_indices[: bisect.bisect_left(self.fuzzy_indices, len(self.names.states))]
+        return self.fuzzy_indices[: bisect.bisect_left(self.fuzzy_indices, self.names.orders)]
+
+    @cached_property
+    def exceeds_1(self) -> bool:
+        """Whether any order, or any cut of one, goes above 1."""
+        highest = self.cuts(0.0)[1][: len(self.fuzzy_orders)] if self.fuzzy_orders else ()
+        return max([0, *self.centers[: self.names.orders].tolist(), *highest]) > 1 + 1e-13
 
     def entry(self, index: int) -> float | FuzzyNumber:
         if self.fuzzy is not None and index in self._place_among_fuzzy:
@@ -135,8 +179,8 @@ class ParameterTable:
             indices, value = self.names.indices(name, "a parameter's name"), changes[name]
             if indices.ndim:
                 value = by_state(name, value, states, indices.ndim)
-            is_order = (indices < len(states)).any()
-            part = (read_order if is_order else as_fuzzy)(name, value)
+            is_order = (indices < self.names.orders).any()
+            part = (self.names.order_range.read if is_order else as_fuzzy)(name, value)
             if part.shape not in ((), indices.shape):
                 raise ValueError(f"{name} must have shape {indices.shape}; got {part.shape}")
             if is_order:
@@ -145,6 +189,13 @@ class ParameterTable:
             size += np.size(part.center)
             parts.append(part)
         return self.of(self.names, parts, positions, has_one_order)
+
+    def with_rates(self, rates: object) -> ParameterTable:
+        old, (parts, positions) = self.names, self._parts()
+        shapes = {**old.shapes, RATE: (len(old.states),)}
+        names = replace(old, shapes=shapes, by_state=old.by_state | {RATE})
+        positions = np.r_[positions, np.zeros(len(old.states), int)]
+        return self.of(names, parts, positions, self.has_one_order).changed({RATE: rates})
 
     def moved_to(self, centers: Floats) -> ParameterTable:
         """With these centres. Fuzzy parameters take their spreads along."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Flags, Integers
-from .graph import INPUT, PRODUCT, ROW, Graph
+from .graph import DELAY, INPUT, PRODUCT, ROW, Graph
 from .instructions import MOST_NARROW, NARROW, WIDE
 
 MOST_DERIVED_IN_PROLOGUE = 4096  # Besides a few for each state. NumPy is quicker past that.
@@ -38,10 +38,10 @@ def tasks_of(graph: Graph, unshared: Flags, split_narrow: bool) -> list[Task]:
         kind, operands = graph.nodes[number]
         if kind == PRODUCT:
             tasks += _product(graph, number, unshared, fresh, split_narrow)
-        elif kind not in (INPUT, ROW) and not graph.is_forcing(number):
+        elif kind not in (INPUT, ROW, DELAY) and not graph.is_forcing(number):
             tasks.append(Task(str(kind), [number], operands))
     read = [*(x for task in tasks for x in task.operands), *graph.results, *graph.outputs]
-    return [*_derivations(graph, [~x for x in read if x < 0], unshared), *tasks]
+    return [*_derivations(graph, read, unshared), *tasks]
 
 
 def _product(
@@ -75,10 +75,7 @@ def _derivations(graph: Graph, read: list[int], unshared: Flags) -> list[Task]:
     Where there are few, the prologue does even the shared ones, so that a point of a sweep rounds
     as it does alone.
     """
-    needed = np.zeros(graph.size, bool)
-    needed[read] = True
-    for _, place, operands in reversed(graph.derived):
-        needed[operands[:, needed[place]]] = True
+    needed = graph.sources(read)
     if needed[graph.given :].sum() > MOST_DERIVED_IN_PROLOGUE + 8 * graph.states:
         needed &= unshared
     return [

@@ -14,17 +14,19 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..checks import Integers, real_array
-from ..operations import OPERATIONS, is_standard, spell
+from ..operations import OPERATIONS, RARE, is_standard, spell
 from .forcing import Foreign
 from .graph import PARAMETER, STATE, Graph, Kind
 
 SUPPORTED = (
-    "Use + - * / ** @, abs, sum, and NumPy's minimum, maximum, clip, exp, expm1, log, log1p, sqrt, "
-    "sin, cos, tanh, arctan, stack and roll, or scipy.special.expit."
+    "Use + - * / ** % @, comparisons, abs, sum, and NumPy's where, minimum, maximum, clip, sign, "
+    "floor, exp, expm1, log, log1p, sqrt, sin, cos, tan, sinh, cosh, tanh, arctan, stack and roll, "
+    "or scipy.special.expit."
 )
 NO_BRANCHING = (
-    "Write np.maximum, np.minimum, np.clip or abs instead, or np.where for a condition on t. "
-    "Join expressions with np.stack, not np.array, before passing them to those."
+    "Write np.where(x[0] > 0, a, b) instead, with & and | between conditions, or np.maximum, "
+    "np.minimum, np.clip or abs. Join expressions with np.stack, not np.array, before passing "
+    "them to those."
 )
 
 # By NumPy function, what it does given a traced array and its own arguments.
@@ -96,16 +98,19 @@ class Traced(NDArrayOperatorsMixin):
             ufunc = np.matmul  # As SciPy's older classes have it.
         if ufunc in ARRAY_FUNCTIONS:
             return ARRAY_FUNCTIONS[ufunc](self, *inputs)
-        if (result := spell(ufunc, inputs, self.apply)) is not None:
+        # NumPy does these on t alone, which keeps times as typed.
+        is_tabulated = ufunc.__name__ in (*RARE, "ceil") and self.is_forcing(*inputs)
+        if not is_tabulated and (result := spell(ufunc, inputs, self.apply)) is not None:
             return self.like(self.lift(result).copy())  # Even +x is a new array.
         ufunc = _LOGICAL.get(ufunc, ufunc)
         if self.is_forcing(*inputs) and ufunc.nout == 1 and ufunc.signature is None:
             return self.apply(ufunc if is_standard(ufunc) else Foreign(ufunc), *inputs)
         if ufunc not in _CONDITIONS:
             raise TraceError(f"it calls {ufunc.__name__}, which the engine lacks. {SUPPORTED}")
-        if self.depends(*inputs) & STATE:
-            raise TraceError(f"it compares a state. {NO_BRANCHING}")
-        return _CONDITIONS[ufunc](partial(self.apply, "step"), *(self.traced(x) for x in inputs))
+        operands = [self.traced(x) for x in inputs]
+        if ufunc in _COMPARISONS and self.depends(*inputs) & STATE:
+            return _COMPARISONS[ufunc](self.apply, *operands)
+        return _CONDITIONS[ufunc](partial(self.apply, "step"), *operands)
 
     def _reduce(self, ufunc: np.ufunc, array: object, axis: Axes, keepdims: bool = False) -> Traced:
         references = self.lift(array)
@@ -170,8 +175,8 @@ class Traced(NDArrayOperatorsMixin):
     T = property(lambda self: self.like(self.references.T))
     dtype = np.dtype(object)  # So that np.zeros(n, dtype=x.dtype) can hold expressions.
 
-    def reshape(self, *shape: int) -> Traced:
-        return self.like(self.references.reshape(*shape))
+    def reshape(self, *shape: int | tuple[int, ...]) -> Traced:
+        return self.like(self.references.reshape(*cast(tuple[int, ...], shape)))
 
     def flatten(self) -> Traced:
         return self.like(self.references.flatten())
@@ -209,5 +214,15 @@ _CONDITIONS: dict[np.ufunc, Callable[..., Traced]] = {
     np.equal: lambda step, a, b: 1 - step(abs(a - b)),
     np.logical_and: lambda step, a, b: step(abs(a * b)),
     np.logical_or: lambda step, a, b: step(abs(a) + abs(b)),
+    np.logical_xor: lambda step, a, b: abs(step(abs(a)) - step(abs(b))),
     np.logical_not: lambda step, a: 1 - step(abs(a)),
+}
+# Those on a state, where a NaN must compare as it does in NumPy.
+_COMPARISONS: dict[np.ufunc, Callable[..., Traced]] = {
+    np.greater: lambda apply, a, b: apply("above", a - b),
+    np.less: lambda apply, a, b: apply("above", b - a),
+    np.greater_equal: lambda apply, a, b: apply("reaches", a - b),
+    np.less_equal: lambda apply, a, b: apply("reaches", b - a),
+    np.equal: lambda apply, a, b: apply("reaches", -abs(a - b)),
+    np.not_equal: lambda apply, a, b: 1 - apply("reaches", -abs(a - b)),
 }

@@ -11,7 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..checks import Floats
-from .graph import INPUT, PRODUCT, ROW, Graph, compute
+from .delays import made_up_past, with_made_up_past
+from .graph import DELAY, INPUT, PRODUCT, ROW, Graph, compute
 
 MOST_CALLS, FEWEST_CALLS = 64, 4  # Hidden state can take dozens of calls to show.
 CHEAP_WORK = 2**19  # Nodes times calls.
@@ -33,7 +34,7 @@ def verify(
     x[:, 1::2] *= rng.choice([-1, 1], x[:, 1::2].shape)  # Half stay in the domain of log and sqrt.
 
     # Python's floats and NumPy's differ in corners, such as ~(t > 1). To match either will do.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), with_made_up_past():
         for number in (float, np.float64):
             plain, own, error = {}, parameters.copy(), None
             for call in range(calls):
@@ -88,6 +89,8 @@ def _evaluate(
             known[number : number + len(matrix)] = np.tensordot(matrix, [*map(read, operands)], 1)
         elif not isinstance(kind, str):  # It may be defined only at the very times that were tried.
             known[number] = compute(kind, [known[i, 0] if i >= 0 else values[~i] for i in operands])
+        elif kind == DELAY:
+            known[number] = made_up_past(read(operands[0]), values[~operands[1]])
         elif kind not in (INPUT, ROW):
             known[number] = compute(kind, [*map(read, operands)])
     return np.stack([*map(read, results)], axis=1)

@@ -74,7 +74,10 @@ def solve(
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
     batch = _batch(model, starts, options, variations)
-    if options.method != "search" and min(batch.problem.fuzzy, default=np.inf) < len(model.states):
+    if (
+        options.method != "search"
+        and min(batch.problem.fuzzy, default=np.inf) < model.table.names.orders
+    ):
         raise ValueError(
             f'method="{options.method}" cannot take a fuzzy order. Use method="search".'
         )
@@ -135,6 +138,7 @@ def _batch(model: Model, starts: Floats, options: Options, variations: Variation
     (samples, states), table = starts.shape, model.table
     fuzzy = tuple(i for i in table.fuzzy_indices if i not in variations.parameters)
     varying = (*variations.parameters, *fuzzy)
+    model.check(variations.parameters)
     centers = np.empty((variations.count, samples, states + len(varying)))
     centers[..., :states] = starts
     if varying:

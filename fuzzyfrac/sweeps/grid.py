@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import Integers, brief, one_of, real_array, unit_interval
+from ..checks import Integers, brief, one_of, real_array
+from ..models.definition import RESERVED
 from ..models.model import Model
-from ..models.system import RESERVED
 from ..simulation.solve import Variations
 
 MAX_POINTS = 10**10
@@ -66,8 +66,8 @@ class Grid:
             one_of("a name in over", name, [*general, *model.parameters])
         if name != "spread" and name not in self.states:
             self.indices[name] = model.table.names.indices(name, label).ravel().tolist()
-        is_order = self.indices.get(name, [math.inf])[0] < len(model.states)
-        array = (unit_interval if is_order else real_array)(label, values)
+        is_order = self.indices.get(name, [math.inf])[0] < model.table.names.orders
+        array = (model.table.names.order_range.crisp if is_order else real_array)(label, values)
         if name == "spread" and (array < 0).any():
             raise ValueError(f"{label} must not be negative; got {array.min():g}")
         is_labelled = isinstance(values, xr.DataArray)

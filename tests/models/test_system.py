@@ -75,6 +75,10 @@ FORMS = {
         np.where(t > 0, np.sin(t) / t, 1) - np.where(t < 99, x, np.log(-1 - x * x))
     ),
     "where on a parameter": lambda t, x, p: np.where(t >= 3 * p["k"], -x, 1.0),
+    "where on a state": lambda t, x, p: np.where((x > 0) & (np.log(x) < -1), -x, np.cosh(x) - 1.1 - 3 * x),
+    "comparisons": lambda t, x, p: 0.3 * (x <= x[0]) - 0.2 * (x != x[1]) + 0.1 * (x == x[2]) - x,
+    "staircases": lambda t, x, p: np.floor(3 * x) / 9 - 0.1 * np.sign(x) - np.ceil(x) / 7 - x,
+    "remainders": lambda t, x, p: x % 0.13 + (t + x) % -p["k"] - np.sinh(x) - np.tan(x / 3),
     "record": lambda t, x, p: np.interp(t, TIMES, np.cos(TIMES)) - x.clip(-1, 1),
 }
 
@@ -184,9 +188,8 @@ def into_plain_array(t, x, p):
 @pytest.mark.parametrize(
     ("rhs", "advice"),
     [
-        (lambda t, x, p: x if x[0] > 0 else -x, "np.maximum"),
+        (lambda t, x, p: x if x[0] > 0 else -x, "np.where"),
         (lambda t, x, p: x if t > 0 else -x, "np.where"),
-        (lambda t, x, p: np.where(x > 0, x, 0), "np.maximum"),
         (lambda t, x, p: [math.sin(v) for v in x], "np.sin"),
         (lambda t, x, p: gamma(x), "gamma.*Use"),
         (lambda t, x, p: np.linalg.solve(A, x), "solve.*Use"),

@@ -8,7 +8,7 @@ from ...jit import LANES, Doubles, Index, Int, Ints, Pack, Packs, Real, loop, pr
 from ...jit.maths import where
 from ...operations import OPERATIONS, Operation
 from ...program.graph import SUM
-from ...program.instructions import GATHER, KINDS, NARROW, WIDE, Instruction
+from ...program.instructions import GATHER, KINDS_BY_GRADE, NARROW, WIDE, Instruction
 from ..panels import Panels
 from ..problem import Code
 
@@ -65,7 +65,7 @@ class Evaluator:
     def run(self, section: Int, sums: Callable[[Int, Int], None], backward: bool = False) -> None:
         """`sums(first, stop)` advances a range of the fractional sums."""
         first, stop = self.program.sections[section, 0], self.program.sections[section, 1]
-        actions = self.actions()
+        actions, kinds = self.actions(), KINDS_BY_GRADE[len(self.program.grade)]
         actions[SUM] = lambda instruction: sums(instruction.a, instruction.a + instruction.height)
         for position in loop(first, stop):
             fields = self.program.instructions.at(
@@ -73,10 +73,10 @@ class Evaluator:
             )
             instruction = Instruction(*(fields[i] for i in range(len(Instruction._fields))))
             for action in switch(
-                instruction.kind, [actions.get(x) or OPERATIONS[x] for x in KINDS]
+                instruction.kind, [actions.get(x) or OPERATIONS[x] for x in kinds]
             ):
                 if isinstance(action, Operation):
-                    rows = [self.row(x) for x in (instruction.a, instruction.b)[: action.arity]]
+                    rows = [self.row(x) for x in instruction[2 : 2 + action.arity]]
                     self.operate(action, self.row(instruction.out), rows, instruction)
                 else:
                     action(instruction)

@@ -1,0 +1,91 @@
+"""`delayed`, and the lags that a graph asks for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar, cast
+
+import numpy as np
+
+from ..checks import Floats, real_array
+from .graph import DELAY, Graph, compute
+from .traced import Traced, TraceError
+
+T = TypeVar("T")
+_IS_CHECKING = ContextVar("is checking a trace", default=False)
+
+
+def delayed(x: T, lag: object) -> T:
+    """Inside `rhs`: the state `x`, or a part of it such as `x[0]`, at time t - lag.
+
+    Args:
+        x: States, not an expression in them. Write `np.tanh(ff.delayed(x, 2))`.
+        lag: A time that does not change during a run: a number, or an expression in `params`.
+            An array gives each state its own. In a `System` it is a crisp multiple of `dt`.
+
+    >>> model = ff.System(lambda t, x, p: -ff.delayed(x, 2), 1, states=["x"], operator="caputo")
+    >>> ff.simulate(model, 1, 5).center.values.ravel().tolist()
+    [1.0, 0.0, -1.0, -2.0, -2.0, -1.0]
+    """
+    tracer = _first_traced(x) if _first_traced(x) is not None else _first_traced(lag)
+    if tracer is None:
+        if not _IS_CHECKING.get():
+            raise TypeError(
+                "ff.delayed has a past to read only while a model runs: pass the function to "
+                "ff.System, and do not call it yourself."
+            )
+        return cast(T, made_up_past(real_array("x", x), real_array("lag", lag))[()])
+    states, lags = tracer.lift(x), tracer.lift(lag)
+    if ((states < 0) | (states >= tracer.graph.states)).any():
+        raise TraceError(
+            "ff.delayed takes x or a part of it, not an expression. Write "
+            "np.tanh(ff.delayed(x, lag)), not ff.delayed(np.tanh(x), lag)."
+        )
+    if (lags >= 0).any():
+        raise TraceError("its lag depends on t or on the state. Use a number, or one of params.")
+    return cast(T, tracer.apply(DELAY, x, lag))
+
+
+def _first_traced(value: object) -> Traced | None:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return next((x for x in map(_first_traced, value) if x is not None), None)
+    return value if isinstance(value, Traced) else None
+
+
+def made_up_past(x: Floats, lag: Floats) -> Floats:
+    """What both a graph and a plain call read while they are compared. It keeps the sign of x."""
+    return x * (1 + 0.5 * np.sin(lag))
+
+
+@contextmanager
+def with_made_up_past() -> Iterator[None]:
+    token = _IS_CHECKING.set(True)
+    try:
+        yield
+    finally:
+        _IS_CHECKING.reset(token)
+
+
+def lags_of(graph: Graph, parameters: Floats, changes: Mapping[int, Floats]) -> Floats:
+    """Shaped (point, delay), for points that change some parameters. One row may serve them all."""
+    needed = graph.sources([graph.nodes[node].operands[1] for node in graph.delays])
+    values = graph.values(parameters)
+    known: dict[int, Floats] = {i: changes[i] for i in changes if needed[i]}
+    for name, place, operands in graph.derived if known else ():
+        for i in np.flatnonzero(needed[place]).tolist():
+            known[place.start + i] = compute(
+                name, [known.get(x, values[x]) for x in operands[:, i]]
+            )
+    lags = np.empty((max((x.size for x in known.values()), default=1), len(graph.delays)))
+    for column, node in enumerate(graph.delays):
+        index = ~graph.nodes[node].operands[1]
+        lags[:, column] = known.get(index, values[index])
+    return lags
+
+
+def lag_parameters(graph: Graph) -> list[int]:
+    """The indices of the parameters that some lag depends on."""
+    lags = [graph.nodes[node].operands[1] for node in graph.delays]
+    return np.flatnonzero(graph.sources(lags)[: graph.parameters]).tolist() if lags else []

@@ -1,0 +1,112 @@
+"""A user's function of t alone: a parameter, a history, or an order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ..checks import Floats, brief, instance_of, real_array
+from ..labels import by_state
+from .digest import digest
+from .forcing import Entry, Forcings, Foreign
+from .traced import Traced
+from .tracing import graph_of
+
+OfTime = Callable[..., object]
+
+
+class Signal:
+    """From an array of times to a table (time, entry).
+
+    The function is traced if it can be, which captures it. Otherwise, as for a spline or an `if`,
+    it is kept as `function` and called, and each use checks that it has not changed.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        function: OfTime,
+        dt: float | None,
+        states: Sequence[str] = (),
+        is_past: bool = False,
+    ) -> None:
+        """With a `dt`, times lie on its grid. With `states`, it gives one value, or one each."""
+        instance_of(label, function, Callable, "a function of t")
+        self.label, self._dt, self._states = label, dt, states
+        self.function: OfTime | None = function
+        self._probe = np.array([-(dt or 0.0) if is_past else 0.0])
+        self._first = self._call(self._probe[0])
+        self.shape = self._first.shape
+        if states and self.shape not in ((), (1,), (len(states),)):
+            raise ValueError(
+                f"{label} must give one number or one for each of {len(states)} states; got "
+                f"shape {self.shape}"
+            )
+        self.name = f"call {getattr(function, '__name__', type(function).__name__)} {self.shape}"
+        with suppress(TypeError, ValueError):
+            self._trace(function, (dt or 1.0) * (-1 if is_past else 1))
+        self(self._probe)
+        self.entries = [Entry(self, index) for index in range(self.size)]
+
+    def _trace(self, function: OfTime, dt: float) -> None:
+        def build(t: Traced | float, x: Traced | Floats, _: object) -> object:
+            value = by_state(self.label, function(t), self._states) if self._states else function(t)
+            return x.traced(value).flatten() if isinstance(x, Traced) else value
+
+        graph = graph_of(self.label, build, self.size, np.empty(0), dt)
+        if not any(isinstance(node.kind, Foreign) for node in graph.nodes):
+            self._forcings = Forcings(graph, graph.results)
+            self.function, self.name = None, f"traced {digest(graph)}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def _call(self, t: float) -> Floats:
+        assert self.function is not None
+        try:
+            with np.errstate(all="ignore"):
+                value = self.function(t)
+        except Exception as error:
+            raise ValueError(
+                f"{self.label} must be a function of t, but at t={t:g} it raised "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        value = by_state(self.label, value, self._states) if self._states else value
+        return real_array(f"{self.label} at t={t:g}", value, allow_nan=True, allow_inf=True)
+
+    def _tabulate(self, function: OfTime, t: Floats) -> Floats:
+        """All times in one call, if that gives what single calls do."""
+        if len(t) > 8:
+            with suppress(Exception), np.errstate(all="ignore"):
+                table, some = np.asarray(function(t.copy()), float), slice(None, None, len(t) // 4)
+                single = [self._call(x) for x in t[some]]
+                if len(table) == len(t) and np.array_equal(table[some], single, equal_nan=True):
+                    return table.reshape(len(t), self.size)
+        rows = [self._call(x) for x in t]
+        if wrong := [x.shape for x in rows if x.size != self.size]:
+            raise ValueError(f"{self.label} gave the shape {self.shape}, and then {wrong[0]}")
+        return np.reshape([x.ravel() for x in rows], (len(t), self.size))
+
+    def __call__(self, t: Floats) -> Floats:
+        if self.function is not None and not np.array_equal(
+            self._call(self._probe[0]), self._first, True
+        ):
+            raise ValueError(
+                f"{self.label} no longer gives {brief(self._first.tolist())} at "
+                f"t={self._probe[0]:g}. It must not change or draw random numbers: build the model "
+                "again, or use np.interp(t, times, noise)."
+            )
+        if self.function is None:
+            return self._forcings.at(t, self._dt)
+        return self._tabulate(self.function, t)
+
+    def at(self, t: float) -> Floats:
+        """The value at one time, in its own shape."""
+        return self(np.array([t], dtype=float)).reshape(self.shape)[()]
+
+    def traced(self, t: Traced) -> Traced:
+        return t.traced([t.apply(entry, t) for entry in self.entries]).reshape(self.shape)
