@@ -169,7 +169,7 @@ def test_sampled_trajectories_stay_inside_the_cuts(method, seed):
 
 
 def test_a_fuzzy_system_must_name_its_method():
-    with pytest.raises(ValueError, match=r"method must be named.*zadeh.*hukuhara"):
+    with pytest.raises(ValueError, match=r"method must be named.*search.*hukuhara.*zadeh"):
         ff.simulate(system(FORMS["hopfield"]).replace(k=ff.triangular(0, 1, 2)), [0, 0, 0], 1)
 
 
