@@ -14,7 +14,7 @@ class DivergenceWarning(RuntimeWarning):
 
 
 class ToleranceWarning(RuntimeWarning):
-    """method="zadeh" ran out of boxes: its bounds hold, but are looser than `rtol`."""
+    """`rtol` was not reached: "zadeh" ran out of boxes, or "search" out of runs."""
 
 
 class Failures(NamedTuple):
@@ -30,6 +30,9 @@ class Failures(NamedTuple):
     boxes: int = 0
     unproven: int = 0  # Runs in which "zadeh" found no finite bound, though no trajectory failed.
     unproven_at: float = math.inf
+    unsettled: int = 0  # Runs in which "search" reached max_runs.
+    unsettled_at: float = math.inf  # A time, not a step.
+    max_runs: int = 0
 
     @classmethod
     def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Failures:
@@ -56,6 +59,9 @@ class Failures(NamedTuple):
             max(self.boxes, other.boxes),
             self.unproven + other.unproven,
             min(self.unproven_at, other.unproven_at),
+            self.unsettled + other.unsettled,
+            min(self.unsettled_at, other.unsettled_at),
+            max(self.max_runs, other.max_runs),
         )
 
     def _among(self, count: int, lead: str = "") -> str:
@@ -78,17 +84,28 @@ class Failures(NamedTuple):
             sentences.append(
                 f'"zadeh" found no finite bound{self._among(self.unproven, ", first")} at step '
                 f"{self.unproven_at:.0f}, so a cut is (-inf, inf) from then on. No trajectory was "
-                "seen to fail: `attained_lower` and `attained_upper` hold what they reach."
+                "seen to fail: `attained_lower` and `attained_upper` hold what they reach. "
+                'Use method="search" for that alone.'
             )
         if sentences:
             warnings.warn(" ".join(sentences), DivergenceWarning, stacklevel)
+        if self.unsettled:
+            since = f" from t={self.unsettled_at:g} on" if self.unsettled_at < math.inf else ""
+            warnings.warn(
+                f"rtol was not reached within max_runs={self.max_runs}"
+                f"{self._among(self.unsettled)}, so the cuts may be too narrow{since}. Real "
+                "trajectories reach them. More runs or narrower inputs help, except on chaos.",
+                ToleranceWarning,
+                stacklevel,
+            )
         if self.loose:
             gap = f"up to {100 * self.gap:.3g}% of the widest cut"
             warnings.warn(
                 f"rtol was not reached within max_boxes={self.boxes}{self._among(self.loose)}. "
                 "The bounds hold, but their gap to the attained values is "
                 f"{gap if self.gap < math.inf else 'infinite'}. More boxes, fewer steps or "
-                "narrower inputs help, unless a cut holds a singular point.",
+                "narrower inputs help, unless a cut holds a singular point. For an estimate "
+                'without a guarantee, use method="search".',
                 ToleranceWarning,
                 stacklevel,
             )

@@ -81,7 +81,10 @@ class Tile:
 
     def write(self, out: Doubles, index: tuple[Index, ...], column: Int, pack: Pack) -> None:
         """Store companions in `out`, which is (point, *index, companion)."""
-        self._write(out, (self.first_point, *index, self.companion(column, 0)), pack)
+        place = (self.first_point, *index, self.companion(column, 0))
+        if index:  # A long result is not in the cache, and the processor does not foresee it.
+            out.prefetch(place, 2 * out.at(0, 0).size + LANES - 1)
+        self._write(out, place, pack)
 
     def write_center(
         self, out: Doubles, index: tuple[Index, ...], group: Index, pack: Pack

@@ -9,9 +9,11 @@ targets at neighbouring times ask for the very same points.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
 
@@ -49,13 +51,29 @@ def columns(values: Floats, targets: Integers, rows: Integers | slice = slice(No
     return np.asarray(values[rows, targets % count] * np.where(targets < count, -1.0, 1.0))
 
 
-def distinct(points: Floats) -> tuple[Floats, Integers]:
-    """The different rows, and where each row went. This is far quicker than np.unique's axis."""
-    weights = np.random.default_rng(0).integers(1, 2**63, points.shape[1], dtype=np.uint64)
+def distinct(points: Floats, strides: Floats) -> tuple[Floats, Floats, Integers]:
+    """The different points, their strides, and each point's place among them.
+
+    Sorting by a hash is far quicker than np.unique along an axis.
+    """
     bits = (points + 0.0).view(np.uint64)
-    keys = ((bits ^ bits >> np.uint64(37)) * (weights | np.uint64(1))).sum(axis=1)
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return points[firsts], inverse
+    keys = ((bits ^ bits >> np.uint64(37)) * _odd_numbers(points.shape[1])).sum(axis=1)
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return points[firsts], strides[firsts], places
+
+
+@cache
+def _odd_numbers(count: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+class Followers(NamedTuple):
+    """The targets of the leaders that are being probed, as they stood before the probes ran."""
+
+    targets: Integers
+    rows: Integers  # Each one's leader, as a row of the probes,
+    leader: Integers  # and as a row of the ascent's points.
+    height: Floats
 
 
 class Ascent:
@@ -70,23 +88,16 @@ class Ascent:
         self.is_sought = np.ones(targets, bool)
         self._tried: set[bytes] = set()
 
-    def take(self, points: Floats, strides: Floats, values: Floats) -> None:
-        """Let some runs compete for every target."""
-        top = heights(values)
+    def take(self, points: Floats, strides: Floats, values: Floats, top: Floats) -> None:
+        """Let some runs compete for every target. `top` is their `heights`."""
         np.maximum(self.best, top, out=self.best)
-        with np.errstate(invalid="ignore"):
-            won = np.flatnonzero(~(top <= self.led + TAKEOVER * self.tolerance(self.best)))
-        won = won[top[won] > self.led[won]]
-        if len(won):
-            # NaN counts as the greatest, as in `heights`.
-            winners, leader = np.unique(columns(values, won).argmax(axis=0), return_inverse=True)
-            self.led[won], self.leader[won], self.is_open[won] = (
-                top[won],
-                len(self.points) + leader,
-                True,
-            )
-            self.points = np.concatenate([self.points, points[winners]])
-            self.strides = np.concatenate([self.strides, strides[winners]])
+        won = np.flatnonzero(top > self.led + TAKEOVER * self.tolerance(self.best))
+        # NaN counts as the greatest, as in `heights`.
+        winners, leader = np.unique(columns(values, won).argmax(axis=0), return_inverse=True)
+        self.led[won], self.leader[won] = top[won], len(self.points) + leader
+        self.is_open[won] = True
+        self.points = np.concatenate([self.points, points[winners]])
+        self.strides = np.concatenate([self.strides, strides[winners]])
 
     def waiting(self) -> Flags:
         return np.asarray(self.is_open & self.is_sought & (self.led < np.inf))
@@ -104,7 +115,7 @@ class Ascent:
         return self.inputs * (4 if self.inputs <= FEW_INPUTS else 2)
 
     def probes(self, leaders: Integers) -> Floats:
-        """Coordinates to try along each input, shaped (leader, input, try). Neighbours come first."""
+        """Coordinates to try, shaped (leader, input, try). The two neighbours come first."""
         at, stride = self.points[leaders], self.strides[leaders]
         is_end, inward = (at == 0) | (at == 1), 1 - 2 * at
         if self.inputs > FEW_INPUTS:
@@ -121,33 +132,33 @@ class Ascent:
         """The probes' different points, their strides, and each probe's place among them."""
         is_moved = np.eye(self.inputs, dtype=bool)[:, None]
         at, stride = (x[leaders, None, None] for x in (self.points, self.strides))
-        points, places = distinct(
-            np.where(is_moved, probes[..., None], at).reshape(-1, self.inputs)
-        )
-        strides = np.empty(points.shape)
-        strides[places] = np.broadcast_to(stride, (*probes.shape, self.inputs)).reshape(
-            -1, self.inputs
-        )
+        points = np.where(is_moved, probes[..., None], at)
+        flat = (x.reshape(-1, self.inputs) for x in np.broadcast_arrays(points, stride))
+        points, strides, places = distinct(*flat)
         return points, strides, places.reshape(probes.shape)
 
-    def judge(
-        self, leaders: Integers, probes: Floats, places: Integers, values: Floats
-    ) -> tuple[Floats, Floats]:
-        """Close the targets that these leaders have settled. Give (points, strides) to try next."""
+    def followers(self, leaders: Integers) -> Followers:
         row = np.full(len(self.points), -1)
         row[leaders] = np.arange(len(leaders))
         targets = np.flatnonzero(self.waiting() & (row[self.leader] >= 0))
-        rows, leader = row[self.leader[targets]], self.leader[targets]
-        at, strides = self.points[leader], self.strides[leader]
-        gains = (
-            columns(values, targets[:, None, None], places[rows]) - self.led[targets, None, None]
+        return Followers(
+            targets, row[self.leader[targets]], self.leader[targets], self.led[targets]
         )
+
+    def judge(
+        self, followers: Followers, probes: Floats, places: Integers, values: Floats
+    ) -> tuple[Floats, Floats]:
+        """Close the targets that their leaders have settled. Give (points, strides) to try next."""
+        targets, rows, leader, height = (x[self.led[followers.targets] < np.inf] for x in followers)
+        at, strides = self.points[leader], self.strides[leader]
+        gains = columns(values, targets[:, None, None], places[rows]) - height[:, None, None]
         gains /= self.tolerance(self.best)[targets, None, None]
+        stays = self.leader[targets] == leader
 
         # Where a neighbour lies far below, the peak is not yet pinned down.
         is_coarse = (at > 0) & (at < 1) & (gains[..., :2].min(axis=-1) < -LARGEST_DROP)
-        is_coarse &= strides > LAST_STRIDE
-        self.is_open[targets] = is_coarse.any(axis=1)
+        is_coarse &= (strides > LAST_STRIDE) & stays[:, None]
+        self.is_open[targets] = ~stays | is_coarse.any(axis=1)
         halved = np.zeros(self.strides.shape, bool)
         np.logical_or.at(halved, leader, is_coarse)
         self.strides[halved] /= 2
@@ -158,23 +169,19 @@ class Ascent:
         total = gain.sum(axis=1)
         is_promising = (total > TAKEOVER) & (gain.max(axis=1, initial=0) < total)
         moved, at, gain = moved[is_promising], at[is_promising], gain[is_promising]
-        proposals = [moved]
+        proposals = [(moved, strides[is_promising])]
         if self.inputs > FEW_INPUTS:  # So many moves may overshoot. Try the strongest alone too.
             is_strong = gain > 0.25 * gain.max(axis=1, keepdims=True)
-            proposals.append(np.where(is_strong, moved, at))
-        return self.fresh(
-            np.concatenate(proposals), np.tile(strides[is_promising], (len(proposals), 1))
-        )
+            proposals.append((np.where(is_strong, moved, at), strides[is_promising]))
+        return self.fresh(*map(np.concatenate, zip(*proposals, strict=True)))
 
     def fresh(self, points: Floats, strides: Floats) -> tuple[Floats, Floats]:
         """Those that have not been proposed before."""
-        points, places = distinct(points)
-        own = np.empty(points.shape)
-        own[places] = strides
+        points, strides, _ = distinct(points, strides)
         keys = [point.tobytes() for point in points]
         is_new = np.array([key not in self._tried for key in keys], bool)
         self._tried.update(keys)
-        return points[is_new], own[is_new]
+        return points[is_new], strides[is_new]
 
 
 def seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
@@ -184,7 +191,7 @@ def seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
     if 2**inputs <= count:
         corners = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0
         yield corners
-    if 8 * edges <= 8 * count:
+    if 2 * edges <= count:
         along = np.linspace(0, 1, 1 + min(64, 2 ** int(np.log2(max(4, count // edges)))))[1:-1]
         for i in range(inputs):
             moved = np.arange(inputs) == i

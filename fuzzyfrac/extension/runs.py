@@ -7,6 +7,7 @@ from ..checks import Floats, Integers
 from ..engine.evaluators.crisp import Trajectories, trajectories
 from ..engine.schedule import Batch, seconds_per_column
 from ..jit import LANES
+from ..program.forcing import times
 from ..program.instructions import Program
 from ..threads import Pool
 
@@ -19,6 +20,7 @@ class Runs(NamedTuple):
     states: int
     tied: list[int]  # Sources that are one input: a fuzzy order that all states share.
     kept: Integers  # The step, or the index into the times, of each row of a result.
+    times: Floats  # The time of each.
     seconds: float  # Roughly, for one run among many.
     error: float  # A solver's, as a fraction of a state's largest size.
     is_linear: bool  # In the fuzzy inputs.
@@ -29,7 +31,7 @@ def is_linear(program: Program) -> bool:
     return not program.sections[:, 2].any()
 
 
-def stepping(batch: Batch) -> Runs:
+def stepping(batch: Batch, dt: float) -> Runs:
     problem, states = batch.problem, batch.problem.step.states
     program = problem.lowered()[0].program
     orders = [states + problem.varying.index(i) for i in problem.fuzzy if i < states]
@@ -39,6 +41,7 @@ def stepping(batch: Batch) -> Runs:
         states=states,
         tied=orders if problem.table.has_one_order else [],
         kept=batch.kept,
+        times=times(batch.kept, dt),
         seconds=(batch.steps + 4) * seconds_per_column(program, batch.steps) / LANES,
         error=0.0,
         is_linear=is_linear(program) and not orders,

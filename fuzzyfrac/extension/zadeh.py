@@ -11,8 +11,9 @@ from ..engine.schedule import Batch, seconds_per_column
 from ..failures import Failures
 from ..jit import LANES
 from ..threads import Pool
-from .boxes import Bisection, mean_columns
-from .runs import is_linear
+from .boxes import Bisection, Budget, mean_columns
+from .runs import Runs
+from .search import Inputs, for_each_point, typical_seconds
 
 BUDGET_SECONDS = 8.0  # Of one thread, by the engine's rough estimate. This sets max_boxes.
 
@@ -21,36 +22,27 @@ def tighten(
     out: Envelopes,
     attained: list[Floats],
     batch: Batch,
+    runs: Runs,
     spreads: Spreads,
     rtol: float,
     max_boxes: int | None,
     pool: Pool,
 ) -> Failures:
     """Fill `out` with Algorithm 1's cuts, narrow them, and fill the lower and upper `attained`."""
-    inputs, points = (
-        int((spreads.left + spreads.right)[..., 0].any(axis=0).sum()),
-        len(batch.centers),
-    )
-    if np.isinf(spreads.left + spreads.right).any():
-        raise ValueError('method="zadeh" cannot split an unbounded cut: leave its r out of levels')
-    budget = _budget(batch, inputs, out.lower.shape[-1], max_boxes)
+    inputs = int((spreads.left + spreads.right)[..., 0].any(axis=0).sum())
+    budget = _budget(batch, runs, inputs, out.lower.shape[-1], max_boxes)
     fill_envelopes(out, batch, spreads, pool.part(0.0))
-    failures, states = [Failures()] * points, batch.problem.step.states
-    # Threads take whole points if there are enough, and boxes otherwise.
-    threads = pool.workers if points >= 2 * pool.workers else 1
-    share = pool.part(1 / points, pool.workers // threads)
 
-    def work(point: int, thread: int) -> None:
-        sides = np.array([x[point % len(x)] for x in (spreads.left, spreads.right)])
-        sides[:, :states] *= spreads.stretch[point % len(spreads.stretch)]
-        own = Envelopes(*(array[point] for array in out))
-        boxes = Bisection(batch._replace(centers=batch.centers[[point]]), sides, own, rtol, share)
-        with np.errstate(all="ignore"):  # Infinite bounds are data here.
-            boxes.refine(budget)
-            failures[point] = boxes.finish(own, attained[0][point], attained[1][point], budget)
+    def work(point: int, pool: Pool) -> Failures:
+        own, alone = (
+            Envelopes(*(x[point] for x in out)),
+            batch._replace(centers=batch.centers[[point]]),
+        )
+        boxes = Bisection(alone, Inputs(runs, spreads, point), own, rtol, pool)
+        boxes.refine(budget)
+        return boxes.finish(own, attained[0][point], attained[1][point], budget.most)
 
-    pool.each(work, range(points), threads)
-    return sum(failures, Failures())
+    return for_each_point(work, len(batch.centers), pool)
 
 
 def seconds_per_box(batch: Batch, inputs: int, levels: int) -> float:
@@ -62,12 +54,12 @@ def seconds_per_box(batch: Batch, inputs: int, levels: int) -> float:
     return run + cuts + 1e-6 + 1e-7 * inputs
 
 
-def _budget(batch: Batch, inputs: int, levels: int, max_boxes: int | None) -> int:
+def _budget(batch: Batch, runs: Runs, inputs: int, levels: int, max_boxes: int | None) -> Budget:
     program = batch.problem.lowered()[0].program
-    if is_linear(program):
-        return 1
+    if runs.is_linear:
+        return Budget(1, 1, 1)
     seconds = LANES * seconds_per_box(batch, inputs, levels)
-    way_out = 'Use fewer steps or fewer fuzzy inputs, or method="hukuhara".'
+    way_out = 'Use fewer steps or fewer fuzzy inputs, or method="search".'
     if max_boxes is None and seconds > BUDGET_SECONDS:
         raise ValueError(
             f'method="zadeh" cannot fit one box in the default max_boxes, which is about '
@@ -79,4 +71,6 @@ def _budget(batch: Batch, inputs: int, levels: int, max_boxes: int | None) -> in
         2 * mean_columns(program, batch.steps, inputs) * rows + math.prod(batch.shape[1:]) * inputs
     )
     require_memory(64.0 * packs, 'one box of method="zadeh" (max_boxes=1)', way_out)
-    return max_boxes or max(1, LANES * int(BUDGET_SECONDS / seconds))
+    most = max_boxes or LANES * int(BUDGET_SECONDS / seconds)
+    before_search = int(LANES * 4 * typical_seconds(runs, levels) / seconds)
+    return Budget(most, before_search, max_boxes or most // 4)

@@ -130,6 +130,11 @@ class Doubles(_Reals):
             for lane in loop(smaller(count, LANES)):
                 column[lane, 0] = lanes[lane]
 
+    def prefetch(self, place: Place, ahead: Index) -> None:
+        """Say that the double so far past this one will be written. It need not exist."""
+        address = emitter.builder.gep(self._address(place), [Int.of(ahead).code])
+        call("prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (1, 3, 1)))
+
     def pick(self, positions: Sequence[Int]) -> Pack:
         """A pack of the doubles at eight flat positions."""
         builder, flat, code = emitter.builder, self.part(0, self.size), PACK(ir.Undefined)

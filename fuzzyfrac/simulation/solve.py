@@ -11,7 +11,8 @@ from ..engine.evaluators.hukuhara import Envelopes, Spreads, empty_envelopes, fi
 from ..engine.problem import Problem
 from ..engine.schedule import Batch, seconds_per_column
 from ..extension.runs import is_linear, stepping
-from ..extension.search import Settings, fill_by_search, typical_seconds
+from ..extension.levels import Settings
+from ..extension.search import fill_by_search, typical_seconds
 from ..extension.zadeh import seconds_per_box, tighten
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber, shape_of
@@ -63,7 +64,7 @@ def seconds_per_run(model: Model, options: Options) -> float:
         boxes = 0 if is_linear(program) else min(HARD_BOXES, options.max_boxes or HARD_BOXES)
         seconds += 1e-3 + boxes * seconds_per_box(batch, batch.centers.shape[1], levels)
     if options.is_fuzzy and options.method == "search":
-        seconds = typical_seconds(stepping(batch), levels)
+        seconds = typical_seconds(stepping(batch, model.dt), levels)
     return seconds
 
 
@@ -82,7 +83,7 @@ def solve(
             f'method="{options.method}" cannot take a fuzzy order. Use method="search".'
         )
     if options.is_fuzzy:
-        variables, failures = _solve_fuzzy(batch, start, variations, options, pool)
+        variables, failures = _solve_fuzzy(batch, model.dt, start, variations, options, pool)
     else:
         variables, failures = _solve_crisp(batch, options, pool)
 
@@ -106,7 +107,12 @@ def _solve_crisp(batch: Batch, options: Options, pool: Pool) -> Solution:
 
 
 def _solve_fuzzy(
-    batch: Batch, start: FuzzyNumber, variations: Variations, options: Options, pool: Pool
+    batch: Batch,
+    dt: float,
+    start: FuzzyNumber,
+    variations: Variations,
+    options: Options,
+    pool: Pool,
 ) -> Solution:
     (points, sources), levels = batch.centers.shape, len(options.levels)
     out = empty_envelopes(batch, levels)
@@ -123,10 +129,19 @@ def _solve_fuzzy(
         share = pool.part(len(part.centers) / points)
         if options.method == "search":
             search = Settings(options.rtol, options.max_runs)
-            failures += fill_by_search(block, stepping(part), spreads, search, share)
+            failures += fill_by_search(block, stepping(part, dt), spreads, search, share)
         elif attained:
             inner = [array[rows] for array in attained.values()]
-            failures += tighten(block, inner, part, spreads, options.rtol, options.max_boxes, share)
+            failures += tighten(
+                block,
+                inner,
+                part,
+                stepping(part, dt),
+                spreads,
+                options.rtol,
+                options.max_boxes,
+                share,
+            )
         else:
             fill_envelopes(block, part, spreads, share)
             failures += Failures.of(block.diverged_at, block.lost_at)

@@ -34,6 +34,9 @@ FAILURE_FIELDS = {
     "max_boxes": ("boxes", 0),
     "unproven_runs": ("unproven", 0),
     "first_unproven_step": ("unproven_at", math.inf),
+    "unsettled_runs": ("unsettled", 0),
+    "first_unsettled_time": ("unsettled_at", math.inf),
+    "max_runs": ("max_runs", 0),
 }
 
 

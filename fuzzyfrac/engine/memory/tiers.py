@@ -49,12 +49,14 @@ class Tiers(NamedTuple, Generic[F, I, N]):
 
 def tiers_for(steps: int) -> Tiers:
     if steps < DIRECT:  # The tables take a few milliseconds to make.
-        return Tiers(steps, 0, *_NO_TABLES)
+        return _NO_MODES._replace(steps=steps)
     return Tiers(steps, 1 + sum(steps >= span for span in SPANS), *_tables()[2:])
 
 
-_NO_TABLES = read_only(
-    (*np.zeros((4, 2), np.int64), *(np.empty((0,) * axes) for axes in (1, 2, 2, 2, 1, 3)))
+_NO_MODES: Tiers = read_only(
+    Tiers._make(
+        [0, 0, *np.zeros((4, 2), np.int64), *(np.empty((0,) * n) for n in (1, 2, 2, 2, 1, 3))]
+    )
 )
 
 
