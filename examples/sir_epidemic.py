@@ -1,14 +1,14 @@
-"""An epidemic with a fuzzy contact rate, through its peak. Writes sir_epidemic.png.
+"""An epidemic with a fuzzy contact rate, recovery rate and order. Writes sir_epidemic.png.
 
-Algorithm 1 overflows on this model before the peak. Zadeh's extension stays tight.
+Algorithm 1 overflows on this model before the peak. The search follows real trajectories.
 """
 
-from typing import Any
+import matplotlib.pyplot as plt
 
 import fuzzyfrac as ff
 
 
-def sir(t: Any, x: Any, p: Any) -> list:
+def sir(t, x, p):
     s, i, _ = x
     infections, recoveries = p["contact"] * s * i, p["recovery"] * i
     return [-infections, infections - recoveries, recoveries]
@@ -16,15 +16,15 @@ def sir(t: Any, x: Any, p: Any) -> list:
 
 epidemic = ff.System(
     sir,
-    order=0.9,
+    order=ff.triangular(0.85, 0.9, 0.95),
     states=["S", "I", "R"],
     operator="caputo",
-    params={"contact": ff.triangular(0.4, 0.5, 0.6), "recovery": 0.1},
-    dt=0.1,
+    params={"contact": ff.triangular(0.4, 0.5, 0.6), "recovery": ff.triangular(0.08, 0.1, 0.12)},
 )
-sol = ff.simulate(epidemic, [0.99, 0.01, 0.0], 400, method="zadeh")
+sol = ff.simulate(epidemic, [0.99, 0.01, 0.0], 80, method="search")
 print(f"At most {sol.upper.sel(state='I').max():.1%} are ever infected at once.")
 
-ax = ff.plot.envelopes(sol)
-ax.set(xlabel="days", ylabel="fraction of the population")
-ax.figure.savefig("sir_epidemic.png", dpi=130)
+figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), sharey=True, layout="constrained")
+for ax, state in zip(axes, epidemic.states, strict=True):
+    ff.plot.envelopes(sol, state, colorbar=state == "R", ax=ax).set(xlabel="days")
+figure.savefig("sir_epidemic.png", dpi=130)

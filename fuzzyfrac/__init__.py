@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from .analysis.nabla import nabla_difference, nabla_sum
-from .analysis.summaries import defuzzify, membership
+from .analysis.summaries import defuzzify, membership, necessity, possibility
 from .failures import DivergenceWarning, ToleranceWarning
 from .forecasting.backtest import backtest
 from .forecasting.forecaster import Forecaster
@@ -16,6 +16,7 @@ from .models.network import Network
 from .models.system import System
 from .program.delays import delayed
 from .saving.files import load, save
+from .simulation.propagate import propagate
 from .simulation.simulate import simulate
 from .sweeps.sweep import sweep
 from .version import __version__
@@ -42,7 +43,10 @@ __all__ = [
     "membership",
     "nabla_difference",
     "nabla_sum",
+    "necessity",
     "plot",
+    "possibility",
+    "propagate",
     "save",
     "sensitivities",
     "simulate",

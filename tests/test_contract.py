@@ -79,7 +79,7 @@ def test_immutable_picklable_and_readable(model):
     assert "order=[0.6 , 0.35]" in repr(fuzzy)
 
 
-@pytest.mark.parametrize("method", ["hukuhara", "zadeh"])
+@pytest.mark.parametrize("method", ["hukuhara", "search", "zadeh"])
 def test_sweep(model, method):
     name, fuzzy = (
         list(model.parameters)[3],

@@ -59,37 +59,89 @@ def membership(sol: xr.Dataset, value: object) -> xr.DataArray:
     The result is 0 outside the widest cut, and NaN after a divergence.
     """
     check_result("sol", sol, ("lower", "upper", "center"))
-    values = _like_center(value, sol["center"])
-    r = np.append(sol["r"].values, 1.0)  # The centre stands in for a missing level 1.
+    values, r = _like_center(value, sol["center"]), sol["r"].values
 
     def level(lower: Floats, upper: Floats, center: Floats, x: Floats) -> Floats:
-        x, center = x[..., None], center[..., None]
-        margin = np.where(x < center, x - lower, upper - x)
-        margin = np.concatenate(
-            [margin, np.broadcast_to(-abs(x - center), margin[..., :1].shape)], -1
-        )
-        inside = (margin >= 0).sum(axis=-1, keepdims=True)
-        last, following = np.maximum(inside - 1, 0), np.minimum(inside, len(r) - 1)
-        near, far = (np.take_along_axis(margin, k, -1) for k in (last, following))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            part = np.nan_to_num(near / (near - far), nan=0.0, posinf=0.0, neginf=0.0)
-        grade = np.where(inside == 0, 0.0, r[last] + part * (r[following] - r[last]))
-        return np.where(np.isnan(center + x), np.nan, grade)[..., 0]
+        margin = np.where((x < center)[:, None], x[:, None] - lower, upper - x[:, None])
+        return _highest_level(r, margin, -abs(x - center), np.greater_equal)
 
     return _over_levels(level, sol, values).rename("membership")
 
 
-def _like_center(value: object, center: xr.DataArray) -> xr.DataArray:
+def possibility(sol: xr.Dataset, *, above: object = None, below: object = None) -> xr.DataArray:
+    """How possible it is that the value is in a range: the highest level whose cut reaches in.
+
+    Args:
+        sol: Any result, of `propagate` too.
+        above, below: The range's ends, which are not part of it. Give one or both, each in any
+            form that `membership` takes.
+
+    >>> sol = ff.simulate(ff.Network(0, 0, order=1), ff.triangular(0, 1, 5), 0)
+    >>> ff.possibility(sol, above=4).item(), ff.necessity(sol, below=4).item()
+    (0.25, 0.75)
+    """
+    reaches = [_reach(sol, x, side, np.greater) for side, x in _range(sol, above, below).items()]
+    return xr.DataArray(np.minimum(reaches[0], reaches[-1])).rename("possibility")
+
+
+def necessity(sol: xr.Dataset, *, above: object = None, below: object = None) -> xr.DataArray:
+    """How certain it is that the value is in a range: one minus the possibility of leaving it."""
+    ends = _range(sol, above, below).items()
+    leaves = [_reach(sol, x, -side, np.greater_equal) for side, x in ends]
+    return xr.DataArray(1 - np.maximum(leaves[0], leaves[-1])).rename("necessity")
+
+
+def _range(sol: xr.Dataset, above: object, below: object) -> dict[int, xr.DataArray]:
+    """Its ends, by the side of each on which the range lies."""
+    check_result("sol", sol, ("lower", "upper", "center"))
+    given = {1: ("above", above), -1: ("below", below)}
+    ends = {
+        side: _like_center(x, sol["center"], name)
+        for side, (name, x) in given.items()
+        if x is not None
+    }
+    if not ends:
+        raise TypeError("give above, below or both, as in above=0.2")
+    if len(ends) == 2 and (ends[1] >= ends[-1]).any():
+        raise ValueError(f"above must be less than below; got {brief(above)} and {brief(below)}")
+    return ends
+
+
+def _reach(sol: xr.Dataset, limit: xr.DataArray, side: int, passes: np.ufunc) -> xr.DataArray:
+    """The highest level whose cut passes a limit, upward for side 1 and downward for -1."""
+    r = sol["r"].values
+
+    def level(lower: Floats, upper: Floats, center: Floats, x: Floats) -> Floats:
+        margin = upper - x[:, None] if side > 0 else x[:, None] - lower
+        return _highest_level(r, margin, side * (center - x), passes)
+
+    return _over_levels(level, sol, limit)
+
+
+def _highest_level(r: Floats, margin: Floats, at_center: Floats, passes: np.ufunc) -> Floats:
+    """Where a margin, which falls from level to level, reaches zero."""
+    r = np.append(r, 1.0)  # The centre stands in for a missing level 1.
+    margin = np.concatenate([margin, at_center[:, None]], axis=1)
+    inside = passes(margin, 0).sum(axis=1, keepdims=True)
+    last, following = np.maximum(inside - 1, 0), np.minimum(inside, len(r) - 1)
+    near, far = (np.take_along_axis(margin, k, 1) for k in (last, following))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        part = np.nan_to_num(near / (near - far), nan=0.0, posinf=0.0, neginf=0.0)
+    grade = np.where(inside == 0, 0.0, r[last] + part * (r[following] - r[last]))
+    return np.where(np.isnan(at_center), np.nan, grade[:, 0])
+
+
+def _like_center(value: object, center: xr.DataArray, name: str = "value") -> xr.DataArray:
     if isinstance(value, xr.DataArray):
-        return value.copy(data=real_array("value", value, allow_nan=True))
+        return value.copy(data=real_array(name, value, allow_nan=True))
     if "state" in center.indexes:
-        value = by_state("value", value, list(center.indexes["state"]))
-    array = real_array("value", value)
+        value = by_state(name, value, list(center.indexes["state"]))
+    array = real_array(name, value)
     try:
         return xr.DataArray(np.broadcast_to(array, center.shape), dims=center.dims)
     except ValueError:
         raise ValueError(
-            f"value must broadcast against the shape {center.shape} of {center.dims}; got "
+            f"{name} must broadcast against the shape {center.shape} of {center.dims}; got "
             f"{array.shape}. To try many values, pass a DataArray with a dimension of its own."
         ) from None
 

@@ -21,6 +21,7 @@ TAKEOVER = 0.1  # A run must gain this part of a target's tolerance to become it
 LARGEST_DROP = 0.7  # A leader's neighbours must be this close to it, or a peak may hide between.
 FIRST_STRIDE, LAST_STRIDE, NUDGE = 2.0**-3, 2.0**-20, 2.0**-6
 FEW_INPUTS = 12  # With more, each matters less, and gets a shorter probe.
+PAIRED_FROM, MOST_PAIRED = 11, 20  # Inputs. With fewer, the seeds hold most corners.
 
 
 class Box(NamedTuple):
@@ -149,7 +150,8 @@ class Ascent:
         self, followers: Followers, probes: Floats, places: Integers, values: Floats
     ) -> tuple[Floats, Floats]:
         """Close the targets that their leaders have settled. Give (points, strides) to try next."""
-        targets, rows, leader, height = (x[self.led[followers.targets] < np.inf] for x in followers)
+        is_finite = self.led[followers.targets] < np.inf
+        targets, rows, leader, height = Followers._make(x[is_finite] for x in followers)
         at, strides = self.points[leader], self.strides[leader]
         gains = columns(values, targets[:, None, None], places[rows]) - height[:, None, None]
         gains /= self.tolerance(self.best)[targets, None, None]
@@ -173,7 +175,25 @@ class Ascent:
         if self.inputs > FEW_INPUTS:  # So many moves may overshoot. Try the strongest alone too.
             is_strong = gain > 0.25 * gain.max(axis=1, keepdims=True)
             proposals.append((np.where(is_strong, moved, at), strides[is_promising]))
+        if self.inputs >= PAIRED_FROM:
+            is_closed = ~self.is_open[targets]
+            proposals.append(self._pairs(leader[is_closed], -gains[is_closed].min(axis=-1)))
         return self.fresh(*map(np.concatenate, zip(*proposals, strict=True)))
+
+    def _pairs(self, leader: Integers, losses: Floats) -> tuple[Floats, Floats]:
+        """Leaders with two of their weightiest inputs moved across the box at once.
+
+        A product such as w · x has peaks at opposite corners, and no single move leads between.
+        """
+        leaders, rows = np.unique(leader, return_inverse=True)
+        weight = np.zeros((len(leaders), self.inputs))
+        np.maximum.at(weight, rows, losses)
+        ranked = np.argsort(-weight, axis=1, kind="stable")[:, :MOST_PAIRED]
+        pairs = ranked[:, np.transpose(np.triu_indices(ranked.shape[1], 1))]  # (leader, pair, 2)
+        row, pair = np.nonzero(np.take_along_axis(weight, pairs[..., 1], 1) > 0.5)
+        points, moved = self.points[leaders[row]], pairs[row, pair]
+        np.put_along_axis(points, moved, 1 - np.take_along_axis(points, moved, 1), 1)
+        return points, self.strides[leaders[row]]
 
     def fresh(self, points: Floats, strides: Floats) -> tuple[Floats, Floats]:
         """Those that have not been proposed before."""

@@ -8,14 +8,14 @@ how much that missed, and only targets that it missed are searched again at the 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
 from ..threads import Pool
-from .ascent import FIRST_STRIDE, Ascent, Box, columns, distinct, heights, seeds
+from .ascent import FEW_INPUTS, FIRST_STRIDE, Ascent, Box, columns, distinct, heights, seeds
 
 VALUES_PER_CALL = 2**20  # Results this small stay in the cache.
 VALUES_PER_ROUND = 2**22
@@ -28,6 +28,9 @@ MISSED, ROUGH = 0.2, 0.5
 FEW_VALUES = 1024
 DEFAULT_SECONDS = 10.0  # Of one thread, by a rough estimate. This sets max_runs.
 FEWEST_DEFAULT_RUNS = 200_000
+
+
+Points = tuple[Floats, Floats]  # Their coordinates in a box, and the strides to probe them with.
 
 
 class Settings(NamedTuple):
@@ -54,7 +57,7 @@ class Leaders(NamedTuple):
 class Levels:
     """`best` is (level, target): minus the lower ends, then the upper ones. Level 0 is the widest.
 
-    `at`, if asked for, is (level, target, input): the inputs that reach them.
+    `at` is (level, end, value, input): the inputs that reach the first `with_inputs` values' ends.
     """
 
     def __init__(
@@ -65,17 +68,18 @@ class Levels:
         settings: Settings,
         pool: Pool,
         *,
-        with_inputs: bool = False,
+        with_inputs: int = 0,
     ) -> None:
         self.function, self.boxes, self.pool = function, boxes, pool
         self.inputs, self.values = len(peaks), len(function.center)
         # Every target is sought in so many halvings of the range of levels.
-        self.full_depth, margin = (4, 0.5) if self.values < FEW_VALUES else (2, 1.0)
+        is_thin = self.values < FEW_VALUES and self.inputs <= FEW_INPUTS
+        self.full_depth, margin = (4, 0.5) if is_thin else (2, 1.0)
         self.rtol = margin * settings.rtol
         sides = np.array([box.high - box.low for box in boxes])
         self.sizes = (sides / np.maximum(sides[0], 1e-300)).sum(axis=1)
         self.best = np.tile(heights(function.center[None]), (len(boxes), 1))
-        self.at = np.tile(peaks, (*self.best.shape, 1)) if with_inputs else None
+        self.at = np.tile(peaks, (len(boxes), 2, with_inputs, 1))
         seconds = function.seconds + 1e-9 * self.values + 3e-6
         default = max(FEWEST_DEFAULT_RUNS, int(DEFAULT_SECONDS / seconds))
         self.max_runs = settings.max_runs or default * math.ceil(self.inputs / 8) + 500 * len(boxes)
@@ -88,20 +92,20 @@ class Levels:
     def search(self) -> None:
         wide = np.flatnonzero(self.sizes).tolist()
         if wide:
-            outer = self._ascend(0, self._seeds(FIRST_SEEDS, 0))
+            outer = self._ascend(0, None, None)[0]
             if last := wide[-1]:
-                self._fill(outer, self._ascend(last, self._seeds(SEEDS, last)), None, 0)
+                self._fill(outer, self._ascend(last, None, None)[0], None, 0)
         for level in range(len(self.boxes) - 2, -1, -1):  # A narrower cut's runs lie in this one.
             is_wider = self.best[level + 1] > self.best[level]
-            self.best[level, is_wider] = self.best[level + 1, is_wider]
-            if self.at is not None:
-                self.at[level, is_wider] = self.at[level + 1, is_wider]
+            np.copyto(self.best[level], self.best[level + 1], where=is_wider)
+            moved = is_wider.reshape(2, -1)[:, : self.at.shape[2]]
+            self.at[level, moved] = self.at[level + 1, moved]
 
     def _tolerance(self, best: Floats) -> Floats:
         width = best[: self.values] + best[self.values :]
         return np.tile(self.rtol * np.where(width < np.inf, width, 0) + self.function.noise, 2)
 
-    def _seeds(self, count: int, level: int) -> tuple[Floats, Floats]:
+    def _seeds(self, count: int, level: int) -> Points:
         points = np.concatenate(list(seeds(self.inputs, count, level)))
         return distinct(points, np.full(points.shape, FIRST_STRIDE))[:2]
 
@@ -114,8 +118,10 @@ class Levels:
 
     def _note(self, level: int, inputs: Floats, values: Floats) -> Floats:
         top = heights(values)
-        if self.at is not None and len(won := np.flatnonzero(top > self.best[level])):
-            self.at[level, won] = inputs[columns(values, won).argmax(axis=0)]
+        if count := self.at.shape[2]:
+            end, value = np.nonzero((top > self.best[level]).reshape(2, -1)[:, :count])
+            winners = columns(values, end * self.values + value).argmax(axis=0)
+            self.at[level, end, value] = inputs[winners]
         np.maximum(self.best[level], top, out=self.best[level])
         return top
 
@@ -125,47 +131,59 @@ class Levels:
         ascent.take(points, strides, values, self._note(level, inputs, values))
         return values
 
-    def _offer(self, level: int, ascent: Ascent, points: Floats, strides: Floats) -> None:
-        for first in range(0, len(points), 2 * self.per_call):
-            part = slice(first, first + 2 * self.per_call)
+    def _offer(
+        self, level: int, ascent: Ascent, points: Floats, strides: Floats, limit: int
+    ) -> None:
+        count = self._afford(len(points), limit)
+        for first in range(0, count, 2 * self.per_call):
+            part = slice(first, min(count, first + 2 * self.per_call))
             self._run(level, ascent, points[part], strides[part])
 
     def _ascend(
-        self, level: int, *offers: tuple[Floats, Floats], sought: Flags | None = None
-    ) -> Leaders:
-        """Search one level from these first points, with up to half the runs that are left."""
+        self, level: int, inherited: Points | None, sought: Flags | None
+    ) -> tuple[Leaders, Floats]:
+        """Search one level, with up to half the runs that are left. If `sought` is None, for all.
+
+        Also gives the heights that the inherited points reached alone.
+        """
         ascent = Ascent(self.boxes[level], 2 * self.values, self._tolerance)
         limit = self.spent + math.ceil((self.max_runs - self.spent) / 2)
         ascent.is_sought.reshape(2, -1)[:, self.settled :] = False
-        if sought is not None:
-            ascent.is_sought &= sought
-        for number, (points, strides) in enumerate(offers):
-            count = self._afford(len(points), limit)
-            self._offer(level, ascent, points[:count], strides[:count])
-            if not number:
-                self.inherited = ascent.best.copy()
-        most = max(
-            1, VALUES_PER_ROUND // (ascent.probes_per_leader * max(self.values, 8 * self.inputs))
-        )
-        while len(ascent.points) and len(leaders := ascent.next_leaders(most)):
-            probes = ascent.probes(leaders)
-            points, strides, places = ascent.spelt_out(leaders, probes)
-            if self.spent + len(points) > limit:
-                self.settled = min(
-                    self.settled, int(ascent.waiting().reshape(2, -1).any(axis=0).argmax())
-                )
-                break
-            self.spent += len(points)
-            followers = ascent.followers(leaders)
-            points, strides = ascent.judge(
-                followers, probes, places, self._run(level, ascent, points, strides)
+        ascent.is_sought &= True if sought is None else sought
+        if inherited is None:
+            # Seen from the middle, each input points to its better side. Among many inputs, that
+            # is a far better start than any random corner.
+            self._offer(
+                level, ascent, np.full((1, self.inputs), 0.5), np.full((1, self.inputs), 0.5), limit
             )
-            count = self._afford(len(points), self.max_runs)
-            self._offer(level, ascent, points[:count], strides[:count])
+            self._probe(level, ascent, limit)
+            ascent.strides = np.minimum(ascent.strides, FIRST_STRIDE)
+        else:
+            self._offer(level, ascent, *inherited, limit)
+        reached = ascent.best.copy()
+        if sought is None:
+            self._offer(level, ascent, *self._seeds(SEEDS if level else FIRST_SEEDS, level), limit)
+        while self._probe(level, ascent, limit):
+            pass
         self.pool.report(1 / len(self.boxes))
-        return Leaders(level, ascent.points, ascent.strides, ascent.leader)
+        return Leaders(level, ascent.points, ascent.strides, ascent.leader), reached
 
-    def _inherit(self, level: int, outer: Leaders, inner: Leaders) -> tuple[Floats, Floats]:
+    def _probe(self, level: int, ascent: Ascent, limit: int) -> bool:
+        """One round of an ascent. False if it has no more to do, or no runs to do it with."""
+        most = VALUES_PER_ROUND // (ascent.probes_per_leader * max(self.values, 8 * self.inputs))
+        if not (len(ascent.points) and len(leaders := ascent.next_leaders(max(1, most)))):
+            return False
+        probes, followers = ascent.probes(leaders), ascent.followers(leaders)
+        points, strides, places = ascent.spelt_out(leaders, probes)
+        if self.spent + len(points) > limit:
+            self.settled = min(self.settled, int((followers.targets % self.values).min()))
+            return False
+        self.spent += len(points)
+        values = self._run(level, ascent, points, strides)
+        self._offer(level, ascent, *ascent.judge(followers, probes, places, values), self.max_runs)
+        return True
+
+    def _inherit(self, level: int, outer: Leaders, inner: Leaders) -> Points:
         """For each target: its leaders at the two levels, and a point between them."""
         if not (len(outer.points) and len(inner.points)):
             return self._seeds(SEEDS, level)
@@ -177,7 +195,7 @@ class Levels:
         wide, own, narrow = self.sizes[[outer.level, level, inner.level]]
         share = (wide - own) / (wide - narrow) if wide > narrow else 0.0
         between = np.round((a + share * (b - a)) / strides) * strides
-        is_inside = (0 < a) & (a < 1)
+        is_inside = (a > 0) & (a < 1)
         between = np.where(abs(a - b) == 1, a, between)
         # A peak inside the wider box may also stay where it is while the box shrinks around it.
         moved = self.boxes[level].points(self.boxes[outer.level].inputs(a))
@@ -195,11 +213,8 @@ class Levels:
         # Cuts near the core are narrow, and so are their tolerances: halve the root of the size.
         roots = np.sqrt(self.sizes[outer.level : inner.level + 1])
         level = outer.level + 1 + int(abs(roots[1:-1] - (roots[0] + roots[-1]) / 2).argmin())
-        offers = [self._inherit(level, outer, inner)]
-        if sought is None:
-            offers.append(self._seeds(SEEDS, level))
-        middle = self._ascend(level, *offers, sought=sought)
-        missed = (self.best[level] - self.inherited) / self._tolerance(self.best[level])
+        middle, inherited = self._ascend(level, self._inherit(level, outer, inner), sought)
+        missed = (self.best[level] - inherited) / self._tolerance(self.best[level])
         missed[self.best[level] == np.inf] = 0
         is_rough = depth + 1 < self.full_depth or missed.max() > ROUGH
         for pair in ((outer, middle), (middle, inner)):

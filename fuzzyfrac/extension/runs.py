@@ -1,7 +1,11 @@
 """Crisp runs of a model, as the search sees them: a function from points to values."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from ..checks import Floats, Integers
 from ..engine.evaluators.crisp import Trajectories, trajectories
@@ -24,6 +28,12 @@ class Runs(NamedTuple):
     seconds: float  # Roughly, for one run among many.
     error: float  # A solver's, as a fraction of a state's largest size.
     is_linear: bool  # In the fuzzy inputs.
+    # The same with about so many more rows, spread up to the last; and where the old rows are.
+    denser: Callable[[int], tuple[Runs, Integers]]
+
+    def inputs_among(self, spreads: Floats) -> Integers:
+        """The sources that are independent inputs, from spreads shaped (any, source, level)."""
+        return np.setdiff1d(np.flatnonzero(spreads.any(axis=(0, 2))), np.array(self.tied[1:], int))
 
 
 def is_linear(program: Program) -> bool:
@@ -35,6 +45,11 @@ def stepping(batch: Batch, dt: float) -> Runs:
     problem, states = batch.problem, batch.problem.step.states
     program = problem.lowered()[0].program
     orders = [states + problem.varying.index(i) for i in problem.fuzzy if i < states]
+
+    def denser(rows: int) -> tuple[Runs, Integers]:
+        kept = np.union1d(batch.kept, np.linspace(0, batch.kept[-1], rows).astype(np.int64))
+        return stepping(batch._replace(kept=kept), dt), np.searchsorted(kept, batch.kept)
+
     return Runs(
         run=lambda centers, pool: trajectories(batch._replace(centers=centers), pool),
         centers=batch.centers,
@@ -45,4 +60,5 @@ def stepping(batch: Batch, dt: float) -> Runs:
         seconds=(batch.steps + 4) * seconds_per_column(program, batch.steps) / LANES,
         error=0.0,
         is_linear=is_linear(program) and not orders,
+        denser=denser,
     )

@@ -1,10 +1,11 @@
 """method="search": the cuts that real trajectories reach."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, Integers
 from ..engine.evaluators.hukuhara import Envelopes, Spreads
 from ..failures import Failures
 from ..threads import Pool
@@ -28,9 +29,7 @@ class Inputs:
                 "an unbounded cut cannot be searched or split: leave its r out of levels"
             )
         self.sides = sides  # (side, source, level)
-        is_input = sides.any(axis=(0, 2))
-        is_input[runs.tied[1:]] = False
-        self.sources = np.flatnonzero(is_input)
+        self.sources = runs.inputs_among(sides)
         self.peaks, (self.left, self.right) = self.center[self.sources], sides[:, self.sources]
 
     @property
@@ -48,46 +47,63 @@ class Inputs:
         points[:, self.runs.tied] = points[:, self.runs.tied[:1]]
         return points
 
-    def nudged(self, pool: Pool) -> Floats:
-        """Runs from the peaks, and from a few points that differ from them only by rounding."""
+    def near_peaks(self) -> Floats:
+        """The peaks, and a few points that differ from them only by rounding."""
         ulps = np.random.default_rng(0).uniform(-1e-15, 1e-15, (8, len(self.peaks)))
-        inputs = self.peaks * (1 + ulps * (np.arange(8) > 0)[:, None])
-        return self.run(inputs.clip(*self.boxes[0]), pool.part(0.0))
+        ulps[0] = 0
+        return np.asarray(
+            np.clip(
+                self.peaks * (1 + ulps), self.peaks - self.left[:, 0], self.peaks + self.right[:, 0]
+            )
+        )
+
+    def nudged(self, pool: Pool) -> Floats:
+        return self.run(self.near_peaks(), pool.part(0.0))
 
 
-def noise_of(nudged: Floats, relative: float, largest: Floats | float) -> Floats:
-    """What rounding does to each value: more than its own size suggests, if it is a difference.
+def noise_of(nudged: Floats, error: float) -> Floats:
+    """What rounding and a solver's error do to each value, from runs shaped (run, time, value).
 
-    `largest` is the size of what went into it. That limits the noise, or chaos would pass for it.
+    A difference of large values has more noise than its own size suggests. Their size limits the
+    estimate, or chaos would pass for noise.
     """
-    seen = 30 * np.nan_to_num(np.ptp(nudged, axis=0))
-    own = (ROUNDING + relative) * np.nan_to_num(abs(nudged[0]))
-    return np.asarray(own + np.minimum(seen, 10 * ROUNDING * largest) + 1e-300)
+    size = np.nan_to_num(abs(nudged[0]))
+    largest = np.maximum.accumulate(size.max(axis=1))[:, None]
+    seen = np.fmin(30 * np.ptp(nudged, axis=0), 10 * ROUNDING * largest)
+    return np.asarray(ROUNDING * size + seen + error * size.max(axis=0) + 1e-300)
+
+
+def guiding_rows(results: int) -> int:
+    """How many times to search, even if fewer are asked for.
+
+    An extreme that is hard to find at one time is often an easy one of an earlier time, moved on.
+    """
+    return max(8, min(128, 2048 // results))
 
 
 def extremes(inputs: Inputs, settings: Settings, pool: Pool) -> tuple[Floats, Failures]:
-    """(level, end, kept, result): minus the lower ends, then the upper. Failed ends are infinite."""
+    """(level, end, kept, result): minus the lower ends, then the upper. Failed ends are inf."""
     runs, nudged = inputs.runs, inputs.nudged(pool)
-    center, shape = nudged[0], (inputs.left.shape[1], 2, *nudged[0].shape)
+    rows: slice | Integers = slice(None)
     if runs.is_linear:
-        return _superposed(inputs, center, pool), Failures()
-    size = np.nan_to_num(abs(center))
-    noise = noise_of(nudged, 0.0, np.maximum.accumulate(size.max(axis=1))[:, None])
-    noise = np.maximum(noise, runs.error * size.max(axis=0))
+        return _superposed(inputs, nudged[0], pool), Failures()
+    if len(runs.kept) < (wanted := guiding_rows(nudged.shape[-1])):
+        inputs = copy.copy(inputs)
+        inputs.runs, rows = runs.denser(wanted)
+        nudged = inputs.nudged(pool)
     function = Function(
         lambda x, pool: inputs.run(x, pool).reshape(len(x), -1),
-        center.ravel(),
-        noise.ravel(),
+        nudged[0].ravel(),
+        noise_of(nudged, runs.error).ravel(),
         runs.seconds,
     )
     levels = Levels(function, inputs.peaks, inputs.boxes, settings, pool)
     levels.search()
-    if levels.settled == center.size:
-        return levels.best.reshape(shape), Failures()
-    first = runs.times[levels.settled // center.shape[1]]
-    return levels.best.reshape(shape), Failures(
-        unsettled=1, unsettled_at=first, max_runs=levels.max_runs
-    )
+    best = levels.best.reshape(-1, 2, *nudged[0].shape)[:, :, rows]
+    if levels.settled == levels.values:
+        return best, Failures()
+    first = inputs.runs.times[levels.settled // nudged.shape[-1]]
+    return best, Failures(unsettled=1, unsettled_at=first, max_runs=levels.max_runs)
 
 
 def _superposed(inputs: Inputs, center: Floats, pool: Pool) -> Floats:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..checks import Floats, require_memory
 from ..engine.evaluators.hukuhara import Envelopes, Spreads, fill_envelopes
 from ..engine.memory.tiers import DIRECT

@@ -10,8 +10,8 @@ from ..engine.evaluators.crisp import trajectories
 from ..engine.evaluators.hukuhara import Envelopes, Spreads, empty_envelopes, fill_envelopes
 from ..engine.problem import Problem
 from ..engine.schedule import Batch, seconds_per_column
-from ..extension.runs import is_linear, stepping
 from ..extension.levels import Settings
+from ..extension.runs import Runs, is_linear, stepping
 from ..extension.search import fill_by_search, typical_seconds
 from ..extension.zadeh import seconds_per_box, tighten
 from ..failures import Failures
@@ -147,6 +147,12 @@ def _solve_fuzzy(
             failures += Failures.of(block.diverged_at, block.lost_at)
     ends = {"lower": out.lower, "upper": out.upper, "center": out.center}
     return Solution({**ends, "diverged_at": out.diverged_at, **attained}, failures)
+
+
+def runs_of(model: Model, start: FuzzyNumber, options: Options) -> tuple[Runs, Spreads]:
+    """What a search needs."""
+    batch = _batch(model, np.atleast_2d(shape_of(start).center), options, Variations())
+    return stepping(batch, model.dt), _spreads(batch.problem, start, options.levels, Variations())
 
 
 def _batch(model: Model, starts: Floats, options: Options, variations: Variations) -> Batch:

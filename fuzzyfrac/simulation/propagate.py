@@ -1,0 +1,148 @@
+"""The fuzzy value of any quantity of a whole trajectory."""
+
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+
+from ..checks import Floats, brief, instance_of, require_memory
+from ..extension.levels import Settings
+from ..extension.quantities import Reached, search_quantity
+from ..extension.search import Inputs, for_each_point
+from ..failures import Failures
+from ..fuzzy.number import shape_of
+from ..models.model import Model
+from ..threads import Pool
+from .layout import VARIABLES, attributes, times
+from .options import read_initial, read_options
+from .solve import runs_of
+
+Quantity = Callable[[xr.DataArray], xr.DataArray]
+
+
+def propagate(
+    quantity: Quantity,
+    model: Model,
+    initial: object,
+    steps: int,
+    *,
+    levels: object = None,
+    rtol: float = 0.01,
+    max_runs: int | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """The cuts of a quantity such as an epidemic's peak, or its date, by method="search".
+
+    Args:
+        quantity: A function of crisp runs, which come as a DataArray over (run, t, state). It must
+            keep `run`, and treat each run on its own. It needs no derivative.
+        model, initial, steps, levels, rtol, max_runs, workers, progress: As for `simulate`.
+
+    Returns:
+        A Dataset with `center`, and `lower` and `upper` over (…, r). `lower_at` and `upper_at`,
+        over (…, r, input), hold the inputs that reach each end, under the names that `sweep` takes.
+
+    >>> network = ff.Network(-0.5, 1.0, order=0.8, activation="identity")
+    >>> top = ff.propagate(lambda x: x.max(["t", "state"]), network, ff.triangular(2, 3, 5), 20)
+    >>> top.upper.sel(r=0.5).item(), top.upper_at.sel(r=0.5, input="initial_x1").item()
+    (4.0, 4.0)
+    """
+    instance_of("quantity", quantity, Callable, "a function of a DataArray over (run, t, state)")
+    start = read_initial(model, initial)
+    is_fuzzy = model.table.fuzzy is not None or bool(shape_of(start).has_spread().any())
+    options = read_options(
+        model, is_fuzzy, steps, levels=levels, method="search", rtol=rtol, max_runs=max_runs
+    )
+    require_memory(512.0 * len(options.kept) * len(model.states), "the runs", "Use fewer steps.")
+    runs, spreads = runs_of(model, start, options)
+    parameters = list(model.parameters)
+    names = [f"initial_{state}" for state in model.states]
+    names += [parameters[index] for index in model.table.fuzzy_indices]
+    for source in runs.tied:
+        names[source] = "order"
+    # With many starts, an input is listed if it is fuzzy in any of them.
+    listed = runs.inputs_among(spreads.left + spreads.right)
+    found: dict[int, Reached] = {}
+
+    with Pool.create(workers, progress, "propagate") as pool:
+        coords = xr.Coordinates(
+            {"t": times(model, options.kept), "state": [*model.states, *model.outputs]}
+        )
+        central = runs.run(runs.centers[:1], pool.part(0.0)).center
+        template = _apply(quantity, np.nan_to_num(central), coords).isel(run=0, drop=True)
+
+        def work(point: int, pool: Pool) -> Failures:
+            inputs = Inputs(runs, spreads, point)
+
+            def measure(points: Floats, trajectories: Floats) -> Floats:
+                result = _apply(quantity, trajectories, coords)
+                if result.shape[1:] != template.shape:
+                    raise ValueError(
+                        "quantity must give the same shape for all runs; got "
+                        f"{template.shape} and then {result.shape[1:]}"
+                    )
+                values = result.values.reshape(len(points), -1)
+                if len(failed := points[np.isnan(values).any(axis=1)]):
+                    place = dict(
+                        zip((names[i] for i in inputs.sources), failed[0].tolist(), strict=True)
+                    )
+                    raise ValueError(
+                        f"quantity gives NaN for the run from {place}. Give it a value for every "
+                        "run, for example with .fillna()."
+                    )
+                return values
+
+            settings = Settings(options.rtol, options.max_runs)
+            reached = search_quantity(inputs, measure, template.size, settings, pool)
+            at = np.tile(inputs.center, (*reached.ends.shape, 1))
+            at[..., inputs.sources] = reached.at
+            found[point] = reached._replace(at=at[..., listed])
+            return reached.failures
+
+        failures = for_each_point(work, len(runs.centers), pool)
+    failures.warn()
+    inputs = [names[source] for source in listed]
+    each = [_labelled(found[point], template, options.levels, inputs) for point in sorted(found)]
+    result = each[0]
+    if start.ndim == 2:
+        result = xr.concat(each, "sample").assign_coords(sample=np.arange(len(each)))
+    return result.assign_attrs(attributes(model, options))
+
+
+def _apply(quantity: Quantity, trajectories: Floats, coords: xr.Coordinates) -> xr.DataArray:
+    """The quantity as floats, with `run` first."""
+    runs = xr.DataArray(trajectories, coords, ("run", "t", "state"))
+    try:
+        result: object = quantity(runs)
+    except Exception as error:
+        raise ValueError(
+            f"quantity failed on runs with the sizes {dict(runs.sizes)}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(result, xr.DataArray) or result.dtype.kind not in "biuf":
+        raise TypeError(f"quantity must return a DataArray of real numbers; got {brief(result)}")
+    if result.sizes.get("run") != len(runs):
+        raise ValueError(
+            f"quantity must keep the dimension run; it gave the sizes {dict(result.sizes)}. Name "
+            'what to reduce over, as in x.max("t").'
+        )
+    if taken := {"r", "input", "sample"}.intersection(result.dims):
+        raise ValueError(
+            f"quantity cannot name a dimension {taken.pop()!r}, which the result needs"
+        )
+    per_run = [name for name, x in result.coords.items() if "run" in x.dims]
+    return result.drop_vars(per_run).transpose("run", ...).astype(float, copy=False)
+
+
+def _labelled(reached: Reached, template: xr.DataArray, r: Floats, inputs: list[str]) -> xr.Dataset:
+    cuts, shape = (*template.dims, "r"), (*template.shape, len(r))
+    data = {"center": xr.Variable(template.dims, reached.center.reshape(template.shape))}
+    for name, ends, at in zip(("lower", "upper"), reached.ends, reached.at, strict=True):
+        data[name] = xr.Variable(cuts, ends.reshape(shape), {"long_name": VARIABLES[name][1]})
+        data[f"{name}_at"] = xr.Variable((*cuts, "input"), at.reshape(*shape, len(inputs)))
+    labels = {
+        "r": ("r", r.copy(), {"long_name": "membership level r"}),
+        "input": np.array(inputs, str),
+    }
+    return xr.Dataset(data, template.coords).assign_coords(labels)
