@@ -44,7 +44,9 @@ def is_linear(program: Program) -> bool:
 def stepping(batch: Batch, dt: float) -> Runs:
     problem, states = batch.problem, batch.problem.step.states
     program = problem.lowered()[0].program
-    orders = [states + problem.varying.index(i) for i in problem.fuzzy if i < states]
+    orders = [
+        states + problem.varying.index(i) for i in problem.fuzzy if i < problem.table.names.orders
+    ]
 
     def denser(rows: int) -> tuple[Runs, Integers]:
         kept = np.union1d(batch.kept, np.linspace(0, batch.kept[-1], rows).astype(np.int64))
