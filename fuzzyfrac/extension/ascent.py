@@ -9,13 +9,15 @@ targets at neighbouring times ask for the very same points.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
+from ..jit import LANES, Doubles, Scratch, Workspace, kernel, loop, smaller
+from ..jit.maths import isnan, maximum, where
 
 TAKEOVER = 0.1  # A run must gain this part of a target's tolerance to become its leader.
 LARGEST_DROP = 0.7  # A leader's neighbours must be this close to it, or a peak may hide between.
@@ -42,8 +44,21 @@ def heights(values: Floats) -> Floats:
 
     A run that failed makes a target infinite, and so settles it.
     """
-    best = np.concatenate([-values.min(axis=0), values.max(axis=0)])
-    return np.where(np.isnan(best), np.inf, best)
+    best = np.full((2, values.shape[1]), -np.inf)
+    _heights(Workspace(), np.ascontiguousarray(values), best)
+    return best.ravel()
+
+
+@kernel
+def _heights(scratch: Scratch, values: Doubles, best: Doubles) -> None:
+    """In one pass, since reading the runs costs a good part of making them."""
+    runs, count = values.shape
+    for first in loop(0, runs, 4):
+        for i in loop(0, count, LANES):
+            some = [values.read((smaller(first + k, runs - 1), i), count - i) for k in range(4)]
+            for end, sign in enumerate((-1, 1)):
+                top = reduce(maximum, [sign * x for x in some], best.read((end, i), count - i))
+                best.write((end, i), where(isnan(top), np.inf, top), count - i)
 
 
 def columns(values: Floats, targets: Integers, rows: Integers | slice = slice(None)) -> Floats:
@@ -85,6 +100,7 @@ class Ascent:
         self.best, self.led = np.full(targets, -np.inf), np.full(targets, -np.inf)
         self.leader = np.zeros(targets, np.int64)  # A row of `points` and `strides`.
         self.points, self.strides = np.zeros((2, 0, self.inputs))
+        self.is_due = np.zeros((0, self.inputs), bool)  # By leader: the inputs to probe next.
         self.is_open = np.ones(targets, bool)  # Whether its leader has yet to be probed for it.
         self.is_sought = np.ones(targets, bool)
         self._tried: set[bytes] = set()
@@ -99,6 +115,7 @@ class Ascent:
         self.is_open[won] = True
         self.points = np.concatenate([self.points, points[winners]])
         self.strides = np.concatenate([self.strides, strides[winners]])
+        self.is_due = np.concatenate([self.is_due, np.ones((len(winners), self.inputs), bool)])
 
     def waiting(self) -> Flags:
         return np.asarray(self.is_open & self.is_sought & (self.led < np.inf))
@@ -107,6 +124,7 @@ class Ascent:
         """Leaders to probe, those of the earliest values first: on chaos, only they can settle."""
         kept, self.leader = np.unique(self.leader, return_inverse=True)
         self.points, self.strides = self.points[kept], self.strides[kept]
+        self.is_due = self.is_due[kept]
         by_time = np.flatnonzero(self.waiting().reshape(2, -1).T.ravel())
         leaders = self.leader.reshape(2, -1).T.ravel()[by_time]
         return np.asarray(leaders[np.sort(np.unique(leaders, return_index=True)[1])[:most]])
@@ -118,16 +136,14 @@ class Ascent:
     def probes(self, leaders: Integers) -> Floats:
         """Coordinates to try, shaped (leader, input, try). The two neighbours come first."""
         at, stride = self.points[leaders], self.strides[leaders]
-        is_end, inward = (at == 0) | (at == 1), 1 - 2 * at
-        if self.inputs > FEW_INPUTS:
-            from_end, others = [at + inward * stride, 1 - at], []
-        else:
-            from_end, others = (
-                [at + inward * np.minimum(stride, NUDGE), 0 * at + 0.5],
-                [0 * at, 0 * at + 1],
-            )
+        is_end, inward, is_few = (at == 0) | (at == 1), 1 - 2 * at, self.inputs <= FEW_INPUTS
+        nearest = at + inward * (np.minimum(stride, NUDGE) if is_few else stride)
+        from_end = [nearest, 0 * at + 0.5 if is_few else 1 - at]
         near = np.where(is_end, from_end, [at - stride, at + stride]).clip(0, 1)
-        return np.stack([*near, *others], axis=-1)
+        sides = [0 * at, 0 * at + 1] if is_few else []
+        return np.where(
+            self.is_due[leaders, :, None], np.stack([*near, *sides], axis=-1), at[..., None]
+        )
 
     def spelt_out(self, leaders: Integers, probes: Floats) -> tuple[Floats, Floats, Integers]:
         """The probes' different points, their strides, and each probe's place among them."""
@@ -161,9 +177,10 @@ class Ascent:
         is_coarse = (at > 0) & (at < 1) & (gains[..., :2].min(axis=-1) < -LARGEST_DROP)
         is_coarse &= (strides > LAST_STRIDE) & stays[:, None]
         self.is_open[targets] = ~stays | is_coarse.any(axis=1)
-        halved = np.zeros(self.strides.shape, bool)
-        np.logical_or.at(halved, leader, is_coarse)
-        self.strides[halved] /= 2
+        self.is_due[leader] = False
+        follower, along = np.nonzero(is_coarse)
+        self.is_due[leader[follower], along] = True
+        self.strides[leader] = np.where(self.is_due[leader], strides / 2, strides)
 
         # The probes compete themselves. What is new is to make all the moves that gain at once.
         choice, gain = gains.argmax(axis=-1), gains.max(axis=-1).clip(0)

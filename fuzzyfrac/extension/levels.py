@@ -73,9 +73,8 @@ class Levels:
         self.function, self.boxes, self.pool = function, boxes, pool
         self.inputs, self.values = len(peaks), len(function.center)
         # Every target is sought in so many halvings of the range of levels.
-        is_thin = self.values < FEW_VALUES and self.inputs <= FEW_INPUTS
-        self.full_depth, margin = (4, 0.5) if is_thin else (2, 1.0)
-        self.rtol = margin * settings.rtol
+        self.is_thin = self.values < FEW_VALUES and self.inputs <= FEW_INPUTS
+        self.full_depth, self.rtol = (4, settings.rtol / 2) if self.is_thin else (2, settings.rtol)
         sides = np.array([box.high - box.low for box in boxes])
         self.sizes = (sides / np.maximum(sides[0], 1e-300)).sum(axis=1)
         self.best = np.tile(heights(function.center[None]), (len(boxes), 1))
@@ -200,8 +199,10 @@ class Levels:
         # A peak inside the wider box may also stay where it is while the box shrinks around it.
         moved = self.boxes[level].points(self.boxes[outer.level].inputs(a))
         staying = np.where(is_inside, np.round(moved / strides) * strides, a)
-        points = np.concatenate([between, a, b, staying])
-        strides = np.tile(strides, (4, 1))
+        # Among many values, another target's point between serves as well, unless these differ much.
+        is_unsure = self.is_thin | (abs(a - b).max(axis=1) > 0.25) | (is_inside.sum(axis=1) > 1)
+        points = np.concatenate([between, *(x[is_unsure] for x in (a, b, staying))])
+        strides = np.concatenate([strides, np.tile(strides[is_unsure], (3, 1))])
         return distinct(points, strides)[:2]
 
     def _fill(self, outer: Leaders, inner: Leaders, sought: Flags | None, depth: int) -> None:
@@ -216,7 +217,7 @@ class Levels:
         middle, inherited = self._ascend(level, self._inherit(level, outer, inner), sought)
         missed = (self.best[level] - inherited) / self._tolerance(self.best[level])
         missed[self.best[level] == np.inf] = 0
-        is_rough = depth + 1 < self.full_depth or missed.max() > ROUGH
+        is_rough = depth + 1 < self.full_depth or missed.max() > ROUGH * (1 if self.is_thin else 2)
         for pair in ((outer, middle), (middle, inner)):
             self._fill(*pair, None if is_rough else missed > MISSED, depth + 1)
 

@@ -75,7 +75,9 @@ FORMS = {
         np.where(t > 0, np.sin(t) / t, 1) - np.where(t < 99, x, np.log(-1 - x * x))
     ),
     "where on a parameter": lambda t, x, p: np.where(t >= 3 * p["k"], -x, 1.0),
-    "where on a state": lambda t, x, p: np.where((x > 0) & (np.log(x) < -1), -x, np.cosh(x) - 1.1 - 3 * x),
+    "where on a state": lambda t, x, p: np.where(
+        (x > 0) & (np.log(x) < -1), -x, np.cosh(x) - 1.1 - 3 * x
+    ),
     "comparisons": lambda t, x, p: 0.3 * (x <= x[0]) - 0.2 * (x != x[1]) + 0.1 * (x == x[2]) - x,
     "staircases": lambda t, x, p: np.floor(3 * x) / 9 - 0.1 * np.sign(x) - np.ceil(x) / 7 - x,
     "remainders": lambda t, x, p: x % 0.13 + (t + x) % -p["k"] - np.sinh(x) - np.tan(x / 3),
