@@ -14,6 +14,7 @@ from .learning.derivatives import energy, energy_gradient, sensitivities
 from .learning.train import FitWarning, Training, train
 from .models.network import Network
 from .models.system import System
+from .models.variable_order import VariableOrder
 from .program.delays import delayed
 from .saving.files import load, save
 from .simulation.propagate import propagate
@@ -33,6 +34,7 @@ __all__ = [
     "System",
     "ToleranceWarning",
     "Training",
+    "VariableOrder",
     "__version__",
     "backtest",
     "defuzzify",

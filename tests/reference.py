@@ -152,3 +152,50 @@ def random_rhs(seed):
         return [np.tanh(grow(3)) - 0.3 * x[i] for i in range(2)]
 
     return rhs
+
+
+def sum_weights(order, count):
+    """h_0 … h_(count-1), along a new first axis."""
+    k = np.arange(count - 1).reshape(-1, *[1] * np.ndim(order))
+    return np.concatenate(
+        [np.ones((1, *np.shape(order))), np.cumprod((k + order) / (k + 1), axis=0)]
+    )
+
+
+def literal(
+    rhs, order, start, steps, operator="caputo", dt=1.0, rate=0.0, history=None, implicit=False
+):
+    """Every kind of equation as its literal sum, complex if need be.
+
+    `rhs(t, x, delayed)` reads the past as `delayed(lag)`. `order` may be a VariableOrder.
+    """
+    kind, n = getattr(order, "kind", None), len(start)
+    alpha = (lambda t: order.function(t) + np.zeros(n)) if kind else (lambda t: order + np.zeros(n))
+    x, drives = np.zeros((2, steps + 1, n), complex)
+    x[0], h, own = start, sum_weights(alpha(dt), steps + 1), np.ones((steps + 1, n))
+    orders = np.array([alpha(s * dt) for s in range(steps + 1)])
+    for t in range(1, steps + 1):
+        a, now = orders[t], t - 1 + implicit
+
+        def drive(t=t, now=now):
+            def delayed(lag):
+                s = now - round(lag / dt)
+                return x[s] if s >= 0 else x[0] if history is None else history(s * dt) + 0 * x[0]
+
+            return np.asarray(rhs(now * dt, x[now], delayed))
+
+        if kind == "sampled":
+            k = np.arange(t - 1, 0, -1)[:, None]
+            own[1:t] *= (k - 1 + orders[1:t]) / k
+            past = (own[1:t] * dt ** orders[1:t] * drives[1:t]).sum(axis=0)
+        else:
+            h = sum_weights(a, t + 1) if kind else h
+            past = dt**a * (h[t - 1 : 0 : -1] * drives[1:t]).sum(axis=0)
+        past = past + (x[0] + t * dt * rate * (a.real > 1) if operator == "caputo" else h[t] * x[0])
+        x[t] = x[t - 1]
+        for _ in range(200 if implicit else 1):  # The tests' implicit steps are contractions.
+            drives[t] = drive()
+            before, x[t] = x[t].copy(), past + dt**a * drives[t]
+            if (before == x[t]).all():
+                break
+    return x if x.imag.any() else x.real

@@ -8,15 +8,17 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..checks import OPERATORS, Floats, one_of, positive_number, real_array, unit_interval
+from ..checks import OPERATORS, Floats, one_of, positive_number, real_array
 from ..engine.memory.sums import sum_in_place
 from ..engine.nesting import restore_nesting
 from ..labels import by_state
+from ..program.parameters import OrderRange
 from ..simulation.layout import check_result
 from ..threads import Pool
 from .times import in_time_order, likeliest_time, time_dimension
 
 ROUNDING = 1e-11  # Relative to the largest value so far.
+ORDERS = OrderRange(highest=2)
 
 Rule = Callable[[Floats, Floats], Floats]  # From a series and its orders.
 Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray, pd.DataFrame, pd.Series)
@@ -35,7 +37,8 @@ def nabla_difference(
 ) -> object:
     """∇^α x forwards in time, or along axis 0 of a plain array. The earliest entry is x(0).
 
-    `order` is one number in [0, 1], or one per state or column. On a fuzzy result this is the
+    `order` is one number in [0, 2], or one per state or column. Above 1, "caputo" takes the initial
+    rate to be zero. On a fuzzy result this is the
     paper's H-difference, and a ValueError says where it does not exist.
 
     >>> ff.nabla_difference([1, 0, 0, 0], 0.5).tolist()
@@ -62,18 +65,25 @@ def nabla_sum(
 def _sum(u: Floats, order: Floats, caputo: bool, dt: float) -> Floats:
     x = np.multiply(u, dt**order, order="C")
     x[0] = 0.0 if caputo else u[0]
-    sum_in_place(x, order)
+    sum_in_place(x, order - (order > 1))
+    if (order > 1).any():
+        np.copyto(x, x.cumsum(axis=0), where=order > 1)
     if caputo:
         x += u[0]
     return x
 
 
 def difference(x: Floats, order: Floats, caputo: bool = False, dt: float = 1.0) -> Floats:
-    """∇^α is the plain difference, followed by the sum of order 1 - α."""
+    """∇^α is the plain difference, followed by the sum of order 1 - α.
+
+    Above order 1, it is the second difference, followed by the sum of order 2 - α.
+    """
     u, base = np.empty(x.shape), x[0] if caputo else 0.0
     u[0] = x[0] - base
     np.subtract(x[1:], x[:-1], out=u[1:])
-    sum_in_place(u, 1 - order)
+    if (order > 1).any():
+        np.copyto(u[1:], np.diff(u, axis=0), where=order > 1)
+    sum_in_place(u, 1 + (order > 1) - order)
     if (order == 0).any():  # Exactly, not as the sum of differences.
         np.subtract(x, base, out=u, where=order == 0)
     if dt != 1:
@@ -137,7 +147,7 @@ def _on_times(
 
 
 def _on_array(rule: Rule, name: str, series: object, order: object) -> Floats:
-    values, orders = real_array(name, series, copy=False), unit_interval("order", order)
+    values, orders = real_array(name, series, copy=False), ORDERS.crisp("order", order)
     if not values.ndim or not len(values):
         raise ValueError(
             f"{name} must be a series with at least one entry; got shape {values.shape}"
@@ -203,7 +213,7 @@ def _orders(order: object, series: xr.DataArray) -> Floats:
         order = order.reindex_like(series).expand_dims(others).transpose(*series.dims[1:])
     elif "state" in series.indexes:
         order = by_state("order", order, list(series.indexes["state"]))
-    return unit_interval("order", order)
+    return ORDERS.crisp("order", order)
 
 
 def _check_times(name: str, t: Floats, dt: float) -> None:

@@ -17,6 +17,8 @@ class Descent(NamedTuple, Generic[F, N]):
     square: F
     decayed: F  # The two decays, to the power of the updates so far.
     units: F  # What a step of 1 is for each value; 0 holds it fixed.
+    lowest: F  # Orders keep to their side of 1.
+    highest: F
     per_energy: F  # (1,): one over the energy's unit, beside which EPSILON is small.
     batch_size: N
     tied: N  # So many orders, from the first on, move as one.
@@ -46,14 +48,12 @@ def descend(
                 gradient[0] += gradient[i]
             for i in loop(1, state.tied):
                 gradient[i] = gradient[0]
-            _update(state, gradient, 1 / (stop - first).as_pack(), rate, adjoint.states)
+            _update(state, gradient, 1 / (stop - first).as_pack(), rate)
         for i in loop(state.values.size):
             trail[epoch, i] = state.values[i]
 
 
-def _update(
-    state: Descent[Doubles, Int], gradient: Doubles, scale: Pack, rate: Pack, orders: Int
-) -> None:
+def _update(state: Descent[Doubles, Int], gradient: Doubles, scale: Pack, rate: Pack) -> None:
     for k, decay in enumerate((MEAN_DECAY, SQUARE_DECAY)):
         state.decayed[k] = maximum(decay * state.decayed[k], 1e-30)  # Never subnormal.
     rate = rate * sqrt(1 - state.decayed[1]) / (1 - state.decayed[0])
@@ -64,7 +64,6 @@ def _update(
         mean = MEAN_DECAY * state.mean.read(i, count) + (1 - MEAN_DECAY) * slope
         square = SQUARE_DECAY * state.square.read(i, count) + (1 - SQUARE_DECAY) * slope * slope
         value = state.values.read(i, count) - unit * rate * mean / (sqrt(square) + EPSILON)
-        is_order = Pack.lane_numbers() < (orders - i).as_pack()
-        value = where(is_order, minimum(maximum(value, 0.0), 1.0), value)
+        value = minimum(maximum(value, state.lowest.read(i, count)), state.highest.read(i, count))
         for array, pack in ((state.mean, mean), (state.square, square), (state.values, value)):
             array.write(i, pack, count)

@@ -14,6 +14,7 @@ from ..program.graph import Graph
 from ..threads import Pool, balance
 from .evaluators.adjoint import Adjoint, Fit
 from .memory.tiers import tiers_for
+from .past import delays_for
 from .problem import Problem
 from .schedule import CALL_SECONDS, WORTH_A_THREAD, seconds_per_column
 
@@ -25,7 +26,8 @@ MOST_PARTS = 16
 def fit_of(problem: Problem, inputs: Floats, targets: Floats, steps: int) -> Fit:
     code, forcings = problem.lowered()
     forcing, is_cancelled = forcings.between(0, steps + 1, steps), np.zeros(1, np.int64)
-    return Fit(code.program, tiers_for(steps + 1), forcing, inputs, targets, is_cancelled)
+    delays = delays_for(problem, code.program, inputs, steps)
+    return Fit(code.program, tiers_for(steps + 1), forcing, inputs, targets, is_cancelled, delays)
 
 
 @kernel

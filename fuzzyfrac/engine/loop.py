@@ -1,6 +1,7 @@
 """The time loop. It knows no equation: the program describes the whole step."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Generic, NamedTuple
 
 from ..jit import (
@@ -25,8 +26,10 @@ from ..jit import (
 from ..jit.maths import where
 from ..program.instructions import Section, Sum
 from .evaluators.evaluator import Evaluator
+from .evaluators.newton import Newton
 from .memory.memory import Memory
 from .memory.tiers import Tiers
+from .past import Delays, Past
 from .problem import Code
 from .tiles import Tile, Tiling
 
@@ -46,7 +49,31 @@ class TimeLoop:
         self.width = evaluator.rows.shape[-1]
         self.apart = choose(self.program.orders_vary > 0, groups, 1)  # Groups with own orders.
         sums = self.program.sums.shape[0]
-        self.memory = Memory(scratch, tiers, sums, self.apart, self.width // self.apart)
+        self.new_memory = partial(Memory, scratch, tiers, is_late=self.program.is_implicit)
+        self.memory = self.new_memory(sums, self.apart, self.width // self.apart)
+        self.past: Past | None = None
+        self.newton: Newton | None = None
+
+    def equip(
+        self, scratch: Scratch, delays: Delays[Doubles, Ints, Int] | tuple[()], frames: Index = 1
+    ) -> None:
+        """Add what delays and implicit steps need, if the program's grade allows for them."""
+        if delays:
+            cells = self.evaluator.cells
+            self.past = Past(scratch, delays, self.program, cells, self.groups, self.width)
+        if self.program.is_implicit:
+            self.newton = Newton(scratch, self.evaluator, self.groups, frames)
+
+    def carried(self) -> Iterator[Packs]:
+        """Every row that a run may carry from step to step, for a loop with one group.
+
+        A linear map on the companions of all these acts on the whole of their past.
+        """
+        arrays = [self.evaluator.rows, self.memory.tables, self.memory.bases]
+        for array in arrays + ([self.past.ring] if self.past else []):
+            rows = array.part(0, array.size // self.width, self.width)
+            for number in loop(rows.shape[0]):
+                yield rows.at(number)
 
     def run_steps(self, first: Int, stop: Int, forcing: Callable[[Int], Doubles]) -> None:
         """Reach each of these steps. `forcing(step)` is its row of the table of forcings."""
@@ -62,6 +89,7 @@ class TimeLoop:
                 self.evaluator.enter(Int.of(Section.OUTPUTS), step)
                 with when(turn == 0):
                     self._feed(forcing(step))
+                    self._feed_delays(step)
                     self.inspect(step)
                 with when(turn == 1):
                     self.record()
@@ -84,6 +112,8 @@ class TimeLoop:
     def begin(self) -> None:
         with when(self.has_new_orders()):
             self.set_orders()
+        if self.newton:
+            self.newton.begin()
         self.memory.begin(
             self.reader(lambda rows: rows.impulse), self.reader(lambda rows: rows.base)
         )
@@ -110,6 +140,17 @@ class TimeLoop:
             pack = self.pick(forcing, self.program.forcings.at(i))
             for group in loop(self.groups):
                 self.evaluator.row(first + i)[group] = pack
+
+    def _feed_delays(self, step: Int) -> None:
+        if self.past:
+            with when(self.past.count > 0):
+                with when(step == 0):
+                    self.past.begin(self.evaluator.row, self.point)
+                self.past.advance(step, self.evaluator.row)
+
+    def point(self, group: Index, lane: Int) -> Int:
+        """Whose lags this lane has."""
+        return Int.of(0)
 
     def pick(self, numbers: Doubles, cells: Ints) -> Pack:
         if self.evaluator.cells == 1:
@@ -141,6 +182,7 @@ class Run(NamedTuple, Generic[F, I, N]):
     tiling: Tiling[N]
     centers: F  # (point, source): the starts, then the parameters that differ by point.
     kept: I  # The steps to record, ascending.
+    delays: Delays[F, I, N] | tuple[()] = ()
 
 
 class Window(NamedTuple, Generic[F, N]):
@@ -161,6 +203,7 @@ class TiledLoop(TimeLoop):
         self, scratch: Scratch, evaluator: Evaluator, run: Run[Doubles, Ints, Int]
     ) -> None:
         super().__init__(scratch, evaluator, run.tiers, run.tiling.groups)
+        self.equip(scratch, run.delays)
         self.scratch, self.run = scratch, run
         self.kept_row = Variable(Int.of(0))
 

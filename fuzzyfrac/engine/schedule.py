@@ -15,12 +15,14 @@ from ..threads import Pool
 from .loop import Run, Window
 from .memory.tiers import DIRECT, tiers_for
 from .panels import ENTRIES_WORTH_A_THREAD, MOST_THREADS, assisted, board_for
+from .past import delays_for
 from .problem import Problem
-from .tiles import Along, is_worth_packing, packed_tiling, tiling_for
+from .tiles import MOST_GROUPS, Along, is_worth_packing, packed_tiling, tiling_for
 
 CALL_SECONDS = 0.02
 WORTH_A_THREAD = 2e-4  # Starting one costs about half of this.
 MAX_FORCING_VALUES = 2**20
+RING_PACKS = 2**21  # Long lags make tiles narrower, so that a thread's ring stays near this.
 
 
 class Batch(NamedTuple):
@@ -42,7 +44,10 @@ def seconds_per_column(program: Program, steps: int) -> float:
     """A rough cost of one step on one pack. It sizes calls and budgets, never results."""
     memory = 4 + 0.12 * steps if steps < DIRECT else 20
     work = len(program.sums) * memory + 2 * (len(program.instructions) - 2)
-    return 1e-9 * (work + 0.15 * len(program.entries))
+    work += 0.15 * len(program.entries)
+    if n := program.unknowns:  # A few trials, each with n derivatives and an elimination.
+        work += 4 * (work * (1 + n / 4) + n**3 / 4)
+    return 1e-9 * work
 
 
 class Plan(NamedTuple):
@@ -103,20 +108,25 @@ def plan(
     companions: int = 0,
     *,
     parts: int = 1,
-    most_columns: int = 1,
+    most_columns: int = MOST_GROUPS,
     may_pack: bool = True,
     is_differentiated: bool = False,
 ) -> Plan:
     """For points that each have this many companions, of `parts` numbers each."""
     problem, points = batch.problem, len(batch.centers)
-    is_packed = may_pack and is_worth_packing(problem.step.states, points, companions)
+    is_packed = may_pack and not problem.step.hidden
+    is_packed &= is_worth_packing(problem.step.sums, points, companions)
     code, forcings = problem.lowered(is_packed=is_packed, is_differentiated=is_differentiated)
+    delays = delays_for(problem, code.program, batch.centers, batch.steps)
     if is_packed:
         tiling = packed_tiling(points, companions)
     else:
         packs = points * (1 + parts * companions) / LANES
         seconds = packs * (batch.steps + 1) * seconds_per_column(code.program, batch.steps)
         threads = pool.at_most(int(seconds / WORTH_A_THREAD))
-        tiling = tiling_for(points, companions, most_columns, threads)
-    run = Run(code, tiers_for(batch.steps), tiling, batch.centers, batch.kept)
+        room = (
+            RING_PACKS // (1 + parts * delays.length * len(delays.rows)) if delays else RING_PACKS
+        )
+        tiling = tiling_for(points, companions, max(1, min(room, most_columns)), threads)
+    run = Run(code, tiers_for(batch.steps), tiling, batch.centers, batch.kept, delays)
     return Plan(run, forcings, 1 + tiling.groups + parts * tiling.columns)

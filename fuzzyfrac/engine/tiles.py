@@ -34,9 +34,9 @@ class Tiling(NamedTuple, Generic[N]):
     tiles: N
 
 
-def is_worth_packing(states: int, points: int, companions: int) -> bool:
-    """Whether so few points and companions would leave lanes empty that the states can fill."""
-    return points * max(1, companions) <= MOST_LEVELS and states >= STATES_WORTH_PACKING * points
+def is_worth_packing(sums: int, points: int, companions: int) -> bool:
+    """Whether so few points and companions would leave lanes empty that a step's sums can fill."""
+    return points * max(1, companions) <= MOST_LEVELS and sums >= STATES_WORTH_PACKING * points
 
 
 def packed_tiling(points: int, companions: int) -> Tiling:
@@ -47,7 +47,7 @@ def tiling_for(points: int, companions: int, most_columns: int, threads: int) ->
     """The tiling with the fewest packs."""
     across, along = math.ceil(points / LANES), math.ceil(companions / LANES)
     if not companions:
-        groups, tiles = balance(across, MOST_GROUPS, threads)
+        groups, tiles = balance(across, most_columns, threads)
         return Tiling(Along.POINTS.value, groups, 0, 0, 1, tiles)
     # Each tile also carries the centre, and filling lanes by points costs more to write out.
     if across * (1.2 * companions + 1) < points * (along + 1):

@@ -12,6 +12,7 @@ from ..engine.evaluators.affine import Boxes, affine
 from ..engine.evaluators.hukuhara import Envelopes
 from ..engine.loop import Run
 from ..engine.memory.tiers import tiers_for
+from ..engine.past import delays_for
 from ..engine.schedule import Batch, Plan
 from ..engine.tiles import Along, Tiling
 from ..failures import Failures
@@ -177,7 +178,8 @@ class Bisection:
 
         batch, tiles = self.batch, math.ceil(len(middle) / LANES)
         tiling = Tiling(Along.POINTS.value, 1, 0, 0, 1, tiles)
-        run = Run(self.code, tiers_for(batch.steps), tiling, batch.centers, batch.kept)
+        delays = delays_for(batch.problem, self.code.program, batch.centers, batch.steps)
+        run = Run(self.code, tiers_for(batch.steps), tiling, batch.centers, batch.kept, delays)
         columns = mean_columns(self.code.program, batch.steps, len(self.sources))
         Plan(run, self.forcings, columns).execute(affine, pool, arguments, self.workspaces)
         outer = np.full(self.outer.shape, -np.inf)

@@ -118,9 +118,15 @@ def _at_rest(objective: Objective, values: Floats, batch_size: int, is_scaled: b
     mean, square, units = np.zeros((3, len(values)))
     free = np.flatnonzero(objective.is_free)
     units[free] = objective.units[unknown_of[free]] if is_scaled else 1.0
+    lowest, highest = np.full((2, len(values)), [[-np.inf], [np.inf]])
+    lowest[free], highest[free] = (
+        x[unknown_of[free]] for x in (objective.lowest, objective.highest)
+    )
     per_energy = np.array([objective.size.max() ** -2 if is_scaled else 1.0])
     tied = int((unknown_of == 0).sum())
-    return Descent(values, mean, square, np.ones(2), units, per_energy, batch_size, tied)
+    return Descent(
+        values, mean, square, np.ones(2), units, lowest, highest, per_energy, batch_size, tied
+    )
 
 
 def _descend(

@@ -13,6 +13,7 @@ from ..engine.problem import Problem
 from ..engine.schedule import Batch
 from ..models.network import Network
 from ..threads import Pool, single_threaded_blas
+from .jumps import can_jump, step_over_jumps
 from .objective import Objective, Trail
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ MOST_JACOBIAN_COLUMNS = 200
 JACOBIAN_BLOCK_VALUES = 2**20
 GAUSS_NEWTON_ITERATIONS, QUASI_NEWTON_ITERATIONS = 1000, 5000
 RESTARTS = 12
+MOST_ROUNDS = 50  # Of descending, and then stepping over a jump.
 SMALL_JACOBIAN_SECONDS = 0.01
 
 
@@ -36,12 +38,19 @@ def least_squares(objective: Objective, restarts: int, iterations: int | None, s
     """The best descent. Restarts stop early once one fits the data exactly."""
     best, pool = Trail(objective), objective.pool.part(1 / (1 + restarts))
     minimise = _gauss_newton if len(objective.free) <= MOST_JACOBIAN_COLUMNS else _quasi_newton
+    rounds = MOST_ROUNDS if can_jump(objective) else 0
     with single_threaded_blas(), np.errstate(all="ignore"):
         for theta in _starts(objective, restarts, np.random.default_rng(seed)):
             trail, start = Trail(objective), objective.values(theta)[None]
             trail.extend(start, objective.energies(start))
             if np.isfinite(trail.energy[0]):
                 minimise(trail, theta, iterations, pool)
+                for _ in range(rounds):
+                    if (lower := step_over_jumps(trail)) is None:
+                        break
+                    minimise(trail, lower, iterations, pool.part(0.0))
+                else:
+                    trail.converged &= not rounds
             if trail.best_score < best.best_score * (1 - 1e-7):
                 best = trail
             if best.energy and best.energy[best.best_step] <= objective.exact:
@@ -62,7 +71,8 @@ def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> It
                 len(given)
             )  # A zero tells nothing of its size.
             others = np.where(given == 0, 0.5 * noise * reach, given * np.exp(noise))
-        yield np.where(objective.highest == 1, rng.uniform(0.05, 0.95, len(given)), others)
+        orders = objective.highest - 1 + rng.uniform(0.05, 0.95, len(given))
+        yield np.where(objective.is_order, orders, others)
 
 
 def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Pool) -> None:

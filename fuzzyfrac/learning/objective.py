@@ -12,6 +12,8 @@ from ..models.model import Model
 from ..models.network import Network
 from ..threads import Pool
 
+JUST_ABOVE_1 = 1 + 1e-9
+
 
 @dataclass
 class Objective:
@@ -25,8 +27,13 @@ class Objective:
         self.is_free = self.unknown_of >= 0
         places, firsts = np.unique(self.unknown_of, return_index=True)
         self.free = firsts[places >= 0]  # For each place in θ, a parameter that has it.
-        is_order = self.free < len(self.model.states)
-        self.lowest, self.highest = np.where(is_order, 0, -np.inf), np.where(is_order, 1, np.inf)
+        table = self.model.table
+        self.is_order = self.free < table.names.orders
+        # At 1 the initial rate begins to act, and the energy jumps. So an order keeps to its side.
+        is_above = table.centers[self.free] > 1
+        self.lowest = np.where(self.is_order, np.where(is_above, JUST_ABOVE_1, 0), -np.inf)
+        self.highest = np.where(self.is_order, 1 + is_above, np.inf)
+        self.lowest = np.minimum(self.lowest, table.centers[self.free])
         with np.errstate(over="ignore"):
             self.exact = 1e-24 * np.nansum(self.data.targets**2) / len(self.data.inputs)
 
@@ -41,7 +48,7 @@ class Objective:
     @cached_property
     def units(self) -> Floats:
         """A natural step for each free parameter, whatever the data's units."""
-        model, states = self.model, len(self.model.states)
+        model, states = self.model, self.model.table.names.orders
         units = np.ones(len(model.parameters))
         if isinstance(model, Network):
             with np.errstate(all="ignore"):  # z can be as large as the data only if q is unbounded.
@@ -87,6 +94,7 @@ class Trail:
     best_score: float = np.inf
     best_step: int = 0
     best_values: Floats | None = None
+    last_values: Floats | None = None
     converged: bool = False
 
     def extend(self, values: Floats, energy: Floats) -> None:
@@ -101,3 +109,4 @@ class Trail:
             self.best_score, self.best_step = float(score[best]), len(self.energy) + best
             self.best_values = values[best].copy()
         self.energy += energy.tolist()
+        self.last_values = values[-1]

@@ -11,9 +11,12 @@ import xarray as xr
 from ..checks import Integers, brief, one_of, positive_number, whole_number
 from ..models.model import Model
 from ..models.network import Network
+from ..program.delays import lag_parameters
+from ..program.parameters import RATE
 from ..threads import Pool
 from .adam import adam
 from .data import read_data
+from .jumps import can_jump
 from .least_squares import default_restarts, least_squares
 from .objective import Objective, Trail
 from .reach import unreachable_states
@@ -65,9 +68,10 @@ def train(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Training[M]:
-    """Minimise `energy` over the model's parameters, with the orders held in [0, 1].
+    """Minimise `energy` over the model's parameters, with each order held on its side of 1.
 
-    A System that was given one order for all its states keeps one.
+    A System that was given one order for all its states keeps one. Parameters that set a lag
+    stay as they are, as does the initial rate of a state whose order is at most 1.
 
     Args:
         model: Where to start. It is not changed.
@@ -101,6 +105,12 @@ def train(
 
     with Pool.create(progress=progress, label="train") as pool:
         objective = Objective(model, data, held_out, _unknowns(model, fixed), pool)
+        if is_adam and can_jump(objective):
+            raise ValueError(
+                'optimizer="adam" follows derivatives, which do not see that a parameter moves a '
+                'switch such as np.where, sign, floor or %. Use optimizer="least-squares", or a '
+                "steep tanh in place of the switch."
+            )
         if is_adam:
             trail = adam(objective, epochs, batch_size, rate, seed)
         else:
@@ -126,9 +136,13 @@ def _unknowns(model: Model, fixed: object) -> Integers:
         if not isinstance(name, str):
             raise TypeError(f"fixed must be names of parameters; got {brief(name)}")
         is_free[model.table.names.indices(name, "a name in fixed")] = False
+    names = model.table.names
+    is_free[lag_parameters(model.equation)] = False
+    if names.has_rates:
+        is_free[names.indices(RATE)] &= model.table.centers[: names.orders] > 1
     # Equal orders may be what conserves a System's total, as of the people in an epidemic.
     is_tied = model.table.has_one_order and not isinstance(model, Network)
-    orders = slice(len(model.states) * is_tied)
+    orders = slice(names.orders * is_tied)
     is_free[orders] = is_free[orders].all()
     if is_free[list(model.table.fuzzy_orders)].any():
         raise ValueError(

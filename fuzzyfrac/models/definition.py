@@ -75,9 +75,7 @@ class TracedModel(Model):
         own = _on_all_parameters(rhs, table.names, self._inputs)
         equation = graph_of("rhs", own, len(names), table.centers, dt or 1.0, builds)
         if history is not None:
-            if not equation.delays:
-                raise ValueError("history has no effect, since rhs does not call ff.delayed")
-            equation.history = Signal("history", history, dt, names, is_past=True)
+            equation.history = Signal("history", history, dt, names, first=-(dt or 0.0))
         self._name = getattr(rhs, "__name__", type(rhs).__name__)
         super().__init__(table, equation, operator, dt or 1.0, tuple(map(str, outputs or ())))
         self.check({})
@@ -88,6 +86,8 @@ class TracedModel(Model):
             raise ValueError(
                 f'initial_rate needs operator="caputo": under "{operator}" the past is zero'
             )
+        if rate is not None and not table.names.orders:
+            raise ValueError("initial_rate has no effect on a VariableOrder, which is at most 1")
         if table.names.has_rates or operator != "caputo" or (rate is None and not table.exceeds_1):
             return table
         if RATE in table.names.shapes:

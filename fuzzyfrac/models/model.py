@@ -11,14 +11,14 @@ from typing import Self, cast
 
 import numpy as np
 
-from ..checks import Floats, brief, one_of, positive_number, whole_number
+from ..checks import OPERATORS, Floats, brief, one_of, positive_number, whole_number
 from ..fuzzy.number import CHECKED_LEVELS, FuzzyNumber
 from ..labels import by_state
 from ..program.digest import digest
 from ..program.graph import Graph
 from ..program.parameters import Names, OrderRange, ParameterTable
 from ..program.signals import Signal
-from ..schemes import SCHEMES, step_of
+from ..schemes import Scheme, step_of
 
 MAX_STATES = 10_000
 MAX_LISTED_PARAMETERS = 1_000  # A result's attributes identify a larger model by its digest.
@@ -40,7 +40,10 @@ class Model:
         outputs: tuple[str, ...] = (),
     ) -> None:
         self._table, self._equation, self._outputs = table, equation, outputs
-        self._operator, self._dt = one_of("operator", operator, SCHEMES), positive_number("dt", dt)
+        self._operator, self._dt = (
+            one_of("operator", operator, OPERATORS),
+            positive_number("dt", dt),
+        )
 
     @property
     def table(self) -> ParameterTable:
@@ -53,7 +56,27 @@ class Model:
 
     @cached_property
     def step(self) -> Graph:
-        return step_of(self._equation, self._operator, self._dt)
+        return step_of(self._equation, self._scheme())
+
+    def step_for(self, changes: Mapping[int, Floats]) -> Graph:
+        """The step for points at which some parameters, by index, have these values."""
+        self.check(changes)
+        if any((x > 1).any() for i, x in changes.items() if i < self._table.names.orders):
+            return step_of(self._equation, self._scheme()._replace(exceeds_1=True))
+        return self.step
+
+    def _scheme(self) -> Scheme:
+        return Scheme(self._operator, self._dt, self._table.exceeds_1, self._table.names.has_rates)
+
+    @property
+    def implicit(self) -> bool:
+        """Whether rhs sees the new state."""
+        return False
+
+    @property
+    def variable_order(self) -> list[str]:
+        """If the orders are functions of t, a text for each that identifies it. Else empty."""
+        return []
 
     @property
     def signals(self) -> list[Signal]:
@@ -83,6 +106,8 @@ class Model:
     @property
     def order(self) -> Floats | FuzzyNumber:
         """Each state's fractional order: a read-only array, or a FuzzyNumber if any is fuzzy."""
+        if not self._table.names.orders:
+            raise ValueError("the model's order is a VariableOrder, and so has no one value")
         return self._table.array("order")
 
     @property
@@ -140,7 +165,7 @@ class Model:
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}("]
         with np.printoptions(precision=6, threshold=64, edgeitems=2):
-            for name in self._table.names.shapes:
+            for name in list(self._table.names.shapes)[not self._table.names.orders :]:
                 value, prefix = self._table.group(name), f"    {name}="
                 text = (
                     np.array2string(value, separator=", ", prefix=prefix)

@@ -21,9 +21,12 @@ TIME, PARAMETER, STATE = 1, 2, 4
 
 # The kinds of node besides the operations.
 INPUT = "input"  # A state, or the time.
-PRODUCT, ROW = "product", "row"  # The first row of a matrix product, and each further one.
+PRODUCT, ROW = "product", "row"  # The first row of a matrix product, and each further result.
 SUM = "sum"  # Of (order, drive, impulse, base): base + h_t impulse + Σ_(s=1..t) h_(t-s) drive(s).
 DELAY = "delay"  # Of (a state, a value): that state so long ago.
+HIDDEN = "hidden"  # A state that a scheme adds, and that results do not show.
+ROOT = "root"  # From guesses, the unknowns at which the next correction's operands are zero.
+CORRECTION = "correction"  # Those operands, the residuals, over their Jacobian by the unknowns.
 
 Kind = str | Callable[..., ArrayLike]  # Only a forcing's can be a function.
 
@@ -66,6 +69,9 @@ class Graph:
         self.results: list[int] = []  # One for each state.
         self.outputs: list[int] = []
         self.delays: list[int] = []  # The nodes of that kind.
+        self.sums = 0
+        self.hidden: dict[int, int] = {}  # For each such node, its start.
+        self.next_hidden: list[int] = []
         self.history: Signal | None = None  # The states before t = 0, if not their starts.
         self._numbers, self._is_constant = array("d"), array("b")  # For values past the given.
         self._known: dict[object, int] = {}
@@ -158,6 +164,7 @@ class Graph:
     def _append(self, node: Node, depends: int) -> int:
         self.nodes.append(node)
         self.depends.append(depends)
+        self.sums += node.kind == SUM
         if node.kind == DELAY:
             self.delays.append(len(self.nodes) - 1)
         return len(self.nodes) - 1
@@ -203,6 +210,30 @@ class Graph:
         first = self._append(Node(PRODUCT, tuple(operands)), depends)
         self.matrices[first] = matrix.copy()  # The traced function may go on to change it.
         return [first, *(self._append(Node(ROW, (first,)), depends) for _ in matrix[1:])]
+
+    def add_joint(self, kind: str, operands: list[int]) -> list[int]:
+        """Nodes for as many results as operands, which are computed together."""
+        first = self._append(Node(kind, tuple(operands)), STATE)
+        return [first, *(self._append(Node(ROW, (first,)), STATE) for _ in operands[1:])]
+
+    def add_hidden(self, start: int) -> int:
+        node = self._append(Node(HIDDEN), STATE)
+        self.hidden[node] = start
+        return node
+
+    def repeated(
+        self, references: Sequence[int], inputs: Sequence[int], delay: Callable[[Node], int]
+    ) -> list[int]:
+        """The same work on other states and another time. `delay` gives what replaces each one."""
+        new = dict(enumerate(inputs))
+        for number in self.reachable(references):
+            node = self.nodes[number]
+            operands = [new.get(x, x) for x in node.operands]
+            if node.kind == PRODUCT:
+                new.update(enumerate(self.add_product(self.matrices[number], operands), number))
+            elif number not in new:
+                new[number] = delay(node) if node.kind == DELAY else self.add(node.kind, *operands)
+        return [new.get(x, x) for x in references]
 
     def reachable(self, references: Iterable[int]) -> list[int]:
         """The nodes that these references need, in order."""

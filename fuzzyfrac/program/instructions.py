@@ -5,12 +5,13 @@ from typing import Generic, NamedTuple
 
 from ..jit import I, N
 from ..operations import COMMON, RARE
-from .graph import SUM
+from .graph import CORRECTION, ROOT, SUM
 
 NARROW, WIDE, GATHER = "narrow product", "wide product", "gather"
 # By grade, the kinds of instruction that a kernel must hold. Each list begins with the one before.
 KINDS_BY_GRADE = [(*COMMON, NARROW, WIDE, SUM, GATHER)]
 KINDS_BY_GRADE += [(*KINDS_BY_GRADE[0], *RARE)]
+KINDS_BY_GRADE += [(*KINDS_BY_GRADE[1], ROOT, CORRECTION)]
 KINDS = KINDS_BY_GRADE[-1]
 MOST_NARROW = 4  # A matrix with so few rows or columns is quickest multiplied in the plainest way.
 
@@ -27,6 +28,8 @@ class Instruction(NamedTuple, Generic[N]):
     A product fills `height` rows from `out` on. Its operands are listed from `operands[a]`, and
     its matrix, of `length` columns, from `entries[b]`. A sum advances `height` of the program's
     `sums`, from number `a` on. A gather fills a row from the eight cells listed from `operands[a]`.
+    A root or a correction fills `height` rows from `out` on, with as many from `operands[a]`.
+    A root's residuals come from the instructions numbered from `b` to its correction, `length`.
     """
 
     kind: N
@@ -65,10 +68,16 @@ class Program(NamedTuple, Generic[I, N]):
     forcings: I  # (forcing, cell): a column of the table of forcings.
     delays: I  # (delay, cell): a position in the graph's `delays`. The time loop fills these rows.
     sums: I  # (sum, field)
-    carried: I  # (state, 2): the rows that hold its start, and its next value.
+    carried: I  # (state, 2), hidden ones last: the rows that hold its start, and its next value.
     results: I  # The rows to record: the states, then the outputs.
     first_state: N
     rows: N
     longest: N  # The most operands of any wide product.
     orders_vary: N  # Whether an order differs by point, or may have a derivative.
+    unknowns: N  # Of an implicit step.
     grade: tuple[N, ...]  # Only its length counts, since that is known when a kernel is compiled.
+
+    @property
+    def is_implicit(self) -> bool:
+        """If so, every sum takes its drive a step late, and leaves out the latest."""
+        return ROOT in KINDS_BY_GRADE[len(self.grade)]

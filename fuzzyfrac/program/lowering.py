@@ -11,7 +11,7 @@ from ..checks import Integers
 from ..jit import LANES, read_only
 from ..operations import OPERATIONS
 from .forcing import Forcings
-from .graph import SUM, Graph
+from .graph import CORRECTION, ROOT, SUM, Graph
 from .instructions import (
     GATHER,
     KINDS,
@@ -58,7 +58,7 @@ class _Lowering:
         self.tasks = tasks_of(graph, self.unshared, variant.is_packed)
         self.uncertain = {*range(graph.states), *self.starts, *(~i for i in variant.fuzzy)}
         self.delay_of = {node: position for position, node in enumerate(graph.delays)}
-        self.uncertain.update(graph.delays)
+        self.uncertain.update(graph.delays, graph.hidden)
 
         self.roles: list[Role] = []
         self.contents: list[tuple[int, ...]] = []  # By row: the references that it holds.
@@ -145,7 +145,7 @@ class _Lowering:
 
     def _lower_tasks(self, tasks: list[Task]) -> None:
         kind, results, references, matrix = tasks[0]
-        if kind == WIDE:
+        if kind in (WIDE, ROOT, CORRECTION):
             rows, parts = self._rows(references), list(self._in_rows(results))
         else:
             rows = [self._row(x) for x in zip(*(task.operands for task in tasks), strict=True)]
@@ -154,6 +154,9 @@ class _Lowering:
         if kind == SUM:
             self.sums.append(Sum(out, *rows))
             self.orders_vary |= any(self.unshared[~task.operands[0]] for task in tasks)
+        elif kind in (ROOT, CORRECTION):
+            self._emit(kind, out, len(self.operands), 0, len(rows), 0)
+            self.operands += rows
         elif matrix is None:
             is_linear = OPERATIONS[kind].is_linear(*(x in self.uncertain for x in references))
             error = -1 if is_linear else self.errors[self.section]
@@ -188,9 +191,12 @@ class _Lowering:
 
         starts = self._rows(self.starts)
         first_state, *_ = [self._new_row(part, Role.STATE) for part in self._in_rows(states)]
+        for node in graph.hidden:  # Only an implicit step has any, and it is never packed.
+            self._new_row((node,), Role.STATE)
         self._lower_section(Section.PROLOGUE, prologue)
+        starts += self._rows(list(graph.hidden.values()))
         self._lower_section(Section.STEP, needed_for(others, graph.results))
-        carried = list(zip(starts, self._rows(graph.results), strict=True))
+        carried = list(zip(starts, self._rows([*graph.results, *graph.next_hidden]), strict=True))
         self._forget_temporaries()
         self._lower_section(Section.OUTPUTS, needed_for(others, graph.outputs))
         results = self._rows([*states, *graph.outputs])
@@ -207,11 +213,13 @@ class _Lowering:
         roles, contents, number = roles[order], contents[order], np.argsort(order)
 
         code = np.array([x for section in self.code for x in section], dtype=np.int64)
-        kind, out, a, b, height, *_ = code.T
+        kind, out, a, b, height, length, _ = code.T
         out[:] = number[out]
         is_operation = np.array([name in OPERATIONS for name in KINDS])[kind]
         for operand in (a, b, height):
             operand[is_operation] = number[operand[is_operation]]
+        root, correction = (np.flatnonzero(kind == KINDS.index(x)) for x in (ROOT, CORRECTION))
+        b[root], length[root] = root + 1, correction
         row, lane = np.divmod(np.array(self.operands, dtype=np.int64), self.cells)
         ends = np.cumsum([0, *map(len, self.code)])
         varying = contents[roles == Role.VARYING_LEAF]
@@ -234,8 +242,9 @@ class _Lowering:
             results=number[results],
             first_state=int(number[first_state]),
             rows=len(roles),
-            longest=int(Instruction(*code.T).length.max(where=is_wide, initial=0)),
+            longest=int(length.max(where=is_wide, initial=0)),
             orders_vary=int(self.orders_vary),
-            grade=(0,) * grade,
+            unknowns=int(height[root].sum()),
+            grade=(0,) * int(grade),
         )
         return read_only(program), Forcings(self.graph, forcings.tolist())

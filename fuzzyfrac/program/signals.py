@@ -31,14 +31,17 @@ class Signal:
         function: OfTime,
         dt: float | None,
         states: Sequence[str] = (),
-        is_past: bool = False,
+        first: float = 0.0,
     ) -> None:
-        """With a `dt`, times lie on its grid. With `states`, it gives one value, or one each."""
+        """With a `dt`, times lie on its grid. With `states`, it gives one value, or one each.
+
+        It is tried at the time `first`, and on that side of zero.
+        """
         instance_of(label, function, Callable, "a function of t")
         self.label, self._dt, self._states = label, dt, states
         self.function: OfTime | None = function
-        self._probe = np.array([-(dt or 0.0) if is_past else 0.0])
-        self._first = self._call(self._probe[0])
+        self.first = first
+        self._first = self._call(first)
         self.shape = self._first.shape
         if states and self.shape not in ((), (1,), (len(states),)):
             raise ValueError(
@@ -47,8 +50,8 @@ class Signal:
             )
         self.name = f"call {getattr(function, '__name__', type(function).__name__)} {self.shape}"
         with suppress(TypeError, ValueError):
-            self._trace(function, (dt or 1.0) * (-1 if is_past else 1))
-        self(self._probe)
+            self._trace(function, math.copysign(dt or 1.0, first))
+        self.at(first)
         self.entries = [Entry(self, index) for index in range(self.size)]
 
     def _trace(self, function: OfTime, dt: float) -> None:
@@ -93,11 +96,11 @@ class Signal:
 
     def __call__(self, t: Floats) -> Floats:
         if self.function is not None and not np.array_equal(
-            self._call(self._probe[0]), self._first, True
+            self._call(self.first), self._first, True
         ):
             raise ValueError(
                 f"{self.label} no longer gives {brief(self._first.tolist())} at "
-                f"t={self._probe[0]:g}. It must not change or draw random numbers: build the model "
+                f"t={self.first:g}. It must not change or draw random numbers: build the model "
                 "again, or use np.interp(t, times, noise)."
             )
         if self.function is None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Flags, Integers
-from .graph import DELAY, INPUT, PRODUCT, ROW, Graph
+from .graph import CORRECTION, DELAY, HIDDEN, INPUT, PRODUCT, ROOT, ROW, Graph
 from .instructions import MOST_NARROW, NARROW, WIDE
 
 MOST_DERIVED_IN_PROLOGUE = 4096  # Besides a few for each state. NumPy is quicker past that.
@@ -38,10 +38,12 @@ def tasks_of(graph: Graph, unshared: Flags, split_narrow: bool) -> list[Task]:
         kind, operands = graph.nodes[number]
         if kind == PRODUCT:
             tasks += _product(graph, number, unshared, fresh, split_narrow)
-        elif kind not in (INPUT, ROW, DELAY) and not graph.is_forcing(number):
+        elif kind in (ROOT, CORRECTION):
+            tasks.append(Task(str(kind), range(number, number + len(operands)), operands))
+        elif kind not in (INPUT, ROW, DELAY, HIDDEN) and not graph.is_forcing(number):
             tasks.append(Task(str(kind), [number], operands))
     read = [*(x for task in tasks for x in task.operands), *graph.results, *graph.outputs]
-    return [*_derivations(graph, read, unshared), *tasks]
+    return [*_derivations(graph, [*read, *graph.hidden.values()], unshared), *tasks]
 
 
 def _product(

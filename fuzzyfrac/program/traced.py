@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -128,6 +128,12 @@ class Traced(NDArrayOperatorsMixin):
             name = f"{function.__module__}.{function.__name__}"
             raise TraceError(f"it calls {name}, which the engine lacks. {SUPPORTED}")
         return ARRAY_FUNCTIONS[function](self, *args, **kwargs)
+
+    if TYPE_CHECKING:  # The mixin's operators all return Any.
+
+        def __add__(self, other: object) -> Traced: ...
+
+        __sub__ = __mul__ = __truediv__ = __rsub__ = __rmul__ = __rpow__ = __iadd__ = __add__
 
     def __getitem__(self, index: Any) -> Traced:
         return self.like(self.references[index])

@@ -82,6 +82,10 @@ def solve(
         raise ValueError(
             f'method="{options.method}" cannot take a fuzzy order. Use method="search".'
         )
+    if model.implicit and options.is_fuzzy and options.method != "search":
+        raise ValueError(
+            f'method="{options.method}" cannot take implicit=True. Use method="search".'
+        )
     if options.is_fuzzy:
         variables, failures = _solve_fuzzy(batch, model.dt, start, variations, options, pool)
     else:
@@ -159,7 +163,6 @@ def _batch(model: Model, starts: Floats, options: Options, variations: Variation
     (samples, states), table = starts.shape, model.table
     fuzzy = tuple(i for i in table.fuzzy_indices if i not in variations.parameters)
     varying = (*variations.parameters, *fuzzy)
-    model.check(variations.parameters)
     centers = np.empty((variations.count, samples, states + len(varying)))
     centers[..., :states] = starts
     if varying:
@@ -167,7 +170,7 @@ def _batch(model: Model, starts: Floats, options: Options, variations: Variation
     columns = {**variations.peaks, **dict(enumerate(variations.parameters.values(), states))}
     for column, values in columns.items():
         centers[..., column] = values[:, None]
-    problem = Problem(model.step, table, varying, fuzzy)
+    problem = Problem(model.step_for(variations.parameters), table, varying, fuzzy)
     return Batch(problem, centers.reshape(-1, centers.shape[-1]), options.steps, options.kept)
 
 

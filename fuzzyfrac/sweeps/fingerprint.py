@@ -6,8 +6,10 @@ from typing import TypedDict
 import numpy as np
 import xarray as xr
 
+from ..checks import Floats, Integers
 from ..program import digest as graphs
-from ..program.forcing import Forcings, Foreign
+from ..program.forcing import Forcings, Foreign, times
+from ..program.signals import Signal
 from ..threads import Pool
 from ..version import __version__
 from .digests import are_close, digest, sums
@@ -39,6 +41,8 @@ def arguments(job: Job) -> dict[str, str]:
         "max_boxes": options.max_boxes if is_zadeh else None,
         "max_runs": options.max_runs if options.method == "search" else None,
         "model outputs": model.outputs or None,
+        "model implicit": model.implicit or None,
+        "model variable order": model.variable_order or None,
         "one fuzzy order": (model.table.fuzzy_orders and model.table.has_one_order) or None,
         "over": [
             list(job.grid.sizes.items()),
@@ -84,7 +88,13 @@ class Probe:
 def functions_of(job: Job) -> Identity:
     foreign = _foreign_forcings(job).values()
     forcings: dict[str, object] = {f"model forcing {i + 1}": x for i, x in enumerate(foreign)}
+    forcings |= {f"model {x.label}": x.function for x in _called_signals(job)}
     return identify(forcings | ({"reduce": job.reduce} if job.reduce else {}))
+
+
+def _called_signals(job: Job) -> list[Signal]:
+    """The functions of t that could not be traced, which digests know only by name."""
+    return [signal for signal in job.model.signals if signal.function is not None]
 
 
 def _foreign_forcings(job: Job) -> dict[int, np.ufunc]:
@@ -98,6 +108,7 @@ def probe(job: Job, functions: Identity, points: int, pool: Pool) -> Probe:
     some = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round().astype(np.int64)
     table = Forcings(job.model.step, list(_foreign_forcings(job)))(some)
     forcings = [x for column in table.T for x in sums(column)]
+    forcings += [x for signal in _called_signals(job) for x in sums(_sampled(job, signal, some))]
     unreduced = job.unreduced(job.grid.lattice(points), pool.part(0.0))[0]
     template = job.reduced(unreduced)
     layout = {str(name): [x.dtype.name, *map(str, x.dims)] for name, x in template.items()}
@@ -110,6 +121,14 @@ def probe(job: Job, functions: Identity, points: int, pool: Pool) -> Probe:
         "layout": digest(layout, {str(dim): size for dim, size in template.sizes.items()}),
     }
     return Probe(template, unreduced, functions, unchanged(functions, functions_of(job)), outputs)
+
+
+def _sampled(job: Job, signal: Signal, steps: Integers) -> Floats:
+    """At times that a run reads: an order's are a step later, as are an implicit model's."""
+    model = job.model
+    if signal is model.equation.history:
+        return signal(np.array([signal.first]))
+    return signal(times(steps + bool(model.implicit or signal.first), model.dt))
 
 
 def _summary(sample: xr.Dataset) -> list[float]:

@@ -62,6 +62,8 @@ class Grid:
 
     def _read(self, model: Model, name: str, values: object) -> xr.DataArray:
         general, label = ["order", "spread", *self.states], f"over[{name!r}]"
+        if name == "order" and model.variable_order:
+            raise ValueError(f"{label} cannot be swept, since the order is a VariableOrder")
         if name not in general and name not in model.parameters:
             one_of("a name in over", name, [*general, *model.parameters])
         if name != "spread" and name not in self.states:

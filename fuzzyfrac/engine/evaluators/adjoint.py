@@ -4,6 +4,7 @@ The memory is linear, so its adjoint is the same memory run from the last step t
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -30,10 +31,11 @@ from ...jit import (
 )
 from ...jit.maths import isnan, where
 from ...operations import Operation
+from ...program.graph import CORRECTION
 from ...program.instructions import Instruction, Program, Section
 from ..loop import TimeLoop
-from ..memory.memory import Memory
 from ..memory.tiers import Tiers
+from ..past import Delays
 from ..problem import Code
 from .evaluator import Evaluator, Matrix, chain
 
@@ -49,6 +51,7 @@ class Fit(NamedTuple, Generic[F, I, N]):
     inputs: F  # (sample, state)
     targets: F  # (sample, step, state), for the last steps; NaN where not observed.
     is_cancelled: I  # (1,). Another thread may set it, and then the kernel gives up.
+    delays: Delays[F, I, N] | tuple[()]
 
 
 class Tape(Evaluator):
@@ -62,7 +65,7 @@ class Tape(Evaluator):
         self.step = Int.of(0)
 
     def enter(self, section: Int, step: Int) -> None:
-        self.step = step
+        self.step = self.frame_number = step
 
     def row(self, number: Index) -> Packs:
         is_fixed = self.program.first_state > number
@@ -116,9 +119,12 @@ class Adjoint(TimeLoop):
         self.tape = Tape(scratch, code, self.steps, columns)
         super().__init__(scratch, self.tape, fit.tiers)
         self.groups = self.columns = columns  # All are centres, but they share their orders.
-        self.states, self.leaves = program.carried.shape[0], program.leaves.shape[0]
+        self.states, self.leaves = fit.inputs.shape[1], program.leaves.shape[0]
         self.reverse = Reverse(scratch, code, self.tape)
-        self.by_order = Memory(scratch, fit.tiers, self.memory.sums, 1, columns, derivative=True)
+        self.equip(scratch, fit.delays, frames=self.steps)
+        if self.newton:
+            self.reverse.further = {CORRECTION: partial(self.newton.undo_correction, self.reverse)}
+        self.by_order = self.new_memory(self.memory.sums, 1, columns, derivative=True)
         self.residuals = scratch.packs(fit.targets.shape[1], self.states, columns)
         self.first_observed = self.steps + 1 - fit.targets.shape[1]
         self.squares, self.are_orders_set = Variable(0.0), Variable(Int.of(0))
@@ -162,6 +168,8 @@ class Adjoint(TimeLoop):
                 for memory in (self.memory, self.by_order):
                     memory.begin(lambda number, column: 0.0, lambda number, column: 0.0)
                 self._clear(self.leaves, self.program.rows)
+                if self.past:
+                    self.past.ring.fill(0.0)
                 for stretch in self._stretches():
                     for back in loop(*stretch):
                         self._step_back(self.steps - back)
@@ -195,11 +203,11 @@ class Adjoint(TimeLoop):
     def _step_back(self, step: Int) -> None:
         """Turn the adjoints of x(step) into those of x(step - 1), or at step 0 of the leaves."""
         program, adjoints = self.program, self.reverse.rows
-        self._clear(program.first_state + self.states, program.rows)
-        for state in loop(self.states):
+        self._clear(program.first_state + program.carried.shape[0], program.rows)
+        for state in loop(program.carried.shape[0]):
             own = adjoints.at(program.first_state + state)
             source = adjoints.at(program.carried[state, smaller(step, 1)])
-            with when(step >= self.first_observed):
+            with when((step >= self.first_observed) & (state < self.states)):
                 for column in loop(self.columns):
                     own[column] += self.residuals[step - self.first_observed, state, column]
             for column in loop(self.columns):
@@ -207,12 +215,12 @@ class Adjoint(TimeLoop):
         section = choose(step == 0, Section.PROLOGUE, Section.STEP)
         self.tape.enter(section, step - 1)
         self.reverse.run(section, lambda *sums: self._undo_sums(step, *sums), backward=True)
+        if self.past:
+            with when(step > 0):
+                self.past.retreat(step - 1, self.reverse.row)
 
     def _undo_sums(self, step: Int, first: Int, stop: Int) -> None:
-        """ū(s) = Σ_t h_(t-s) ȳ(t), and ᾱ = Σ_s u(s) Σ_t (∂h_(t-s)/∂α) ȳ(t).
-
-        A base gets no adjoint, since every scheme makes it of the starts alone.
-        """
+        """ū(s) = Σ_t h_(t-s) ȳ(t), and ᾱ = Σ_s u(s) Σ_t (∂h_(t-s)/∂α) ȳ(t)."""
         adjoints = self.reverse.rows
 
         def driver(number: Int) -> Int:
@@ -223,6 +231,7 @@ class Adjoint(TimeLoop):
 
         def to_drive(number: Int, column: Int, total: Pack) -> None:
             adjoints[driver(number), column] += total
+            adjoints[self.sum(number).base, column] += adjoint(number, column)
 
         def to_order(number: Int, column: Int, total: Pack) -> None:
             drive = self.tape.row(driver(number))[column]

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from ...jit import LANES, Doubles, Index, Int, Ints, Pack, Packs, Real, loop, product, switch
 from ...jit.maths import where
 from ...operations import OPERATIONS, Operation
-from ...program.graph import SUM
+from ...program.graph import CORRECTION, ROOT, SUM
 from ...program.instructions import GATHER, KINDS_BY_GRADE, NARROW, WIDE, Instruction
 from ..panels import Panels
 from ..problem import Code
+
+Action = Callable[[Instruction[Int]], None]
 
 
 class Matrix:
@@ -51,6 +53,8 @@ class Evaluator:
         self.program, self.matrices, self.rows = code.program, code.matrices, rows
         self.panels, self.cells = panels, LANES if panels else 1
         self.columns: Index = rows.shape[-1]  # Those that are in use.
+        self.frame_number: Index = 0  # Which copy of the rows is in use, if there are several.
+        self.further: dict[str, Action] = {}  # The actions of an implicit step.
 
     def enter(self, section: Int, step: Int) -> None:
         """Prepare for a section that reads the states of this step."""
@@ -65,13 +69,19 @@ class Evaluator:
     def run(self, section: Int, sums: Callable[[Int, Int], None], backward: bool = False) -> None:
         """`sums(first, stop)` advances a range of the fractional sums."""
         first, stop = self.program.sections[section, 0], self.program.sections[section, 1]
+        self.run_between(first, stop, sums, backward)
+
+    def instruction(self, position: Int) -> Instruction[Int]:
+        fields = self.program.instructions.at(position)
+        return Instruction(*(fields[i] for i in range(len(Instruction._fields))))
+
+    def run_between(
+        self, first: Int, stop: Int, sums: Callable[[Int, Int], None], backward: bool = False
+    ) -> None:
         actions, kinds = self.actions(), KINDS_BY_GRADE[len(self.program.grade)]
         actions[SUM] = lambda instruction: sums(instruction.a, instruction.a + instruction.height)
         for position in loop(first, stop):
-            fields = self.program.instructions.at(
-                first + stop - 1 - position if backward else position
-            )
-            instruction = Instruction(*(fields[i] for i in range(len(Instruction._fields))))
+            instruction = self.instruction(first + stop - 1 - position if backward else position)
             for action in switch(
                 instruction.kind, [actions.get(x) or OPERATIONS[x] for x in kinds]
             ):
@@ -81,10 +91,13 @@ class Evaluator:
                 else:
                     action(instruction)
 
-    def actions(self) -> dict[str, Callable[[Instruction[Int]], None]]:
+    def actions(self) -> dict[str, Action]:
         """For the instructions that are not operations. Equal actions are compiled once."""
         wide = self._multiply_wide if self.panels else self._multiply_narrow
-        return {NARROW: self._multiply_narrow, WIDE: wide, GATHER: self._gather}
+        idle = dict.fromkeys((ROOT, CORRECTION), lambda _: None)
+        return (
+            {NARROW: self._multiply_narrow, WIDE: wide, GATHER: self._gather} | idle | self.further
+        )
 
     def _multiply_narrow(self, instruction: Instruction[Int]) -> None:
         self.multiply(Matrix(self, instruction, is_wide=False))

@@ -11,7 +11,6 @@ from ...operations import Operation
 from ...program.instructions import Instruction
 from ...threads import Pool
 from ..loop import Run, Window
-from ..memory.memory import Memory
 from ..problem import Code
 from ..schedule import Batch, plan
 from ..tiles import Tile
@@ -74,9 +73,7 @@ class TangentLoop(CenterLoop):
     ) -> None:
         super().__init__(scratch, tangents, run, Trajectories(out.center, out.diverged_at))
         self.tangents, self.out, sums = tangents, out, self.program.sums.shape[0]
-        self.by_order = Memory(
-            scratch, run.tiers, self.program.orders_vary * sums, 1, 1, derivative=True
-        )
+        self.by_order = self.new_memory(self.program.orders_vary * sums, 1, 1, derivative=True)
 
     def load(self) -> None:
         super().load()

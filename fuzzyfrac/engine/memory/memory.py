@@ -32,13 +32,18 @@ Source = Callable[[Int, Int], Real]  # (sum, column) -> pack
 Sink = Callable[[Int, Int, Pack], None]
 
 
+def _place_in_block(step: Int) -> Int:
+    return choose(step < DIRECT, step, step % BLOCK)
+
+
 class Memory:
     """The past of `sums` × `groups` × `width` packs. The columns of a group share their orders.
 
     Each group of each sum is a series, with a table of its own. The table's first rows are the
     steps of the current block: the drive for a step that is past, and what is owed so far to one
     that is to come. Then come each tier's weighted modes, and the plain sums of its slow ones.
-    With `derivative`, the weights are ∂h_k/∂α.
+    With `derivative`, the weights are ∂h_k/∂α. If it `is_late`, a step takes the drive of the step
+    before, and its sum leaves out its own drive, which an implicit step does not know yet.
     """
 
     def __init__(
@@ -50,8 +55,9 @@ class Memory:
         width: Index,
         *,
         derivative: bool = False,
+        is_late: bool = False,
     ) -> None:
-        self.tiers, self.derivative = tiers, derivative
+        self.tiers, self.derivative, self.is_late = tiers, derivative, is_late
         self.sums, self.groups, self.width = sums, groups, Int.of(width)
         series, lags = sums * groups, smaller(tiers.steps + STRIDE, DIRECT)
         rows = choose(tiers.reached > 0, self._first_row(tiers.reached), lags)
@@ -118,7 +124,9 @@ class Memory:
         self, step: Int, first: Index, stop: Index, width: Index, drive: Source, store: Sink
     ) -> None:
         """Take u(step) and give y(step), for a range of sums and `width` columns of each group."""
-        lag = choose(step < DIRECT, step, step % BLOCK)
+        if self.is_late:
+            self._take_late(step - 1, first, stop, width, drive)
+        lag = _place_in_block(step)
         with when(lag % STRIDE == 0):
             for series, _, _ in self._series(first, stop):
                 with when(self.is_plain[series] == 0):
@@ -132,7 +140,7 @@ class Memory:
             for ahead in switch(case, range(STRIDE + 1)):
                 factors = [weights[k] for k in range(ahead % STRIDE + 1)]
                 for j in loop(width):
-                    total = latest = Pack.of(drive(number, column + j))
+                    total = latest = Pack.of(0.0 if self.is_late else drive(number, column + j))
                     if ahead < STRIDE:
                         total = table[lag, j]
                         for back in range(ahead, 0, -1):
@@ -141,6 +149,13 @@ class Memory:
                         if not self.derivative:  # h_0 is 1, and is added last so as not to wait.
                             total = total + table[lag, j]
                     store(number, column + j, self._on_base(series, j, total, is_one))
+
+    def _take_late(self, step: Int, first: Index, stop: Index, width: Index, drive: Source) -> None:
+        for series, number, column in self._series(first, stop):
+            for j in loop(width):
+                latest = Pack.of(drive(number, column + j))
+                self.tables[series, _place_in_block(step), j] = latest
+                self._on_base(series, j, latest, self.orders[series] == 1)
 
     def _on_base(self, series: Int, j: Int, total: Pack, is_one: Mask) -> Pack:
         if self.derivative:
