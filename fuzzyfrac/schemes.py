@@ -144,7 +144,7 @@ def _implicit(scheme: Scheme, explicit: Callable[[Scheme, Terms], Traced], terms
     """
     graph, dt, x = terms.rhs.graph, scheme.dt, terms.state
     order = _orders_at(scheme, terms.time) if scheme.varying else x.like(~x.references)
-    gain = x.traced(1.0) if dt == 1 else dt**order
+    gain = x.traced(1.0) if dt == 1 and not scheme.varying else dt**order
     zeros = x.traced(np.zeros(graph.states))
     starts = zeros if scheme.varying else terms.impulse / gain
     late = x.like([graph.add_hidden(start) for start in starts.references.tolist()])

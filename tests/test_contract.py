@@ -38,6 +38,19 @@ MODELS = {
         **SETTINGS,
     ),
 }
+SETTINGS |= {"params": {"W": STABLE.weights, "b": STABLE.bias}}
+MODELS |= {
+    "system with a lag of zero": ff.System(
+        lambda t, x, p: np.tanh(p["W"] @ ff.delayed(x, 0) + p["b"]), history=np.cos, **SETTINGS
+    ),
+    "system with a switch that is never thrown": ff.System(
+        lambda t, x, p: np.where(x < 99, np.tanh(p["W"] @ x + p["b"]), np.sign(x)), **SETTINGS
+    ),
+    "system with an input": ff.System(
+        lambda t, x, p: np.tanh(p["W"] @ x + p["b"] * p["u"]),
+        **SETTINGS | {"params": SETTINGS["params"] | {"u": lambda t: np.floor(1 + t / 99)}},
+    ),
+}
 THETA = np.array(list(STABLE.parameters.values()))
 
 
@@ -58,8 +71,8 @@ def test_parameters_and_replace(model):
     assert list(model.parameters.values()) == THETA.tolist()
     with pytest.raises(ValueError, match="Did you mean 'order_x1'"):
         model.replace(order_x11=0.1)
-    with pytest.raises(ValueError, match=r"order_x1 must lie in \[0, 1\]"):
-        model.replace(order_x1=1.1)
+    with pytest.raises(ValueError, match=r"order_x1 must lie in \[0, [12]\]"):
+        model.replace(order_x1=2.1)
 
 
 def test_immutable_picklable_and_readable(model):

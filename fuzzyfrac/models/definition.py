@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from ..checks import Floats, brief, instance_of, one_of
+from ..checks import OPERATORS, Floats, brief, instance_of, one_of
 from ..fuzzy.number import FuzzyNumber, as_fuzzy
 from ..labels import by_state
 from ..program.delays import lags_of
@@ -50,6 +50,7 @@ class TracedModel(Model):
     ) -> None:
         """`dt` is None if time is continuous, and `order` is `NO_ORDERS` if it is no parameter."""
         check_function("rhs", rhs)
+        one_of("operator", operator, OPERATORS)
         instance_of("params", params, Mapping | None, "a dict of names and values")
         names, groups, self._grid = state_names(states), {}, dt
         self._inputs: dict[str, Signal] = {}  # The params that are functions of t.

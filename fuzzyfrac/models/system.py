@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..checks import Floats, flag, positive_number
+from ..checks import OPERATORS, Floats, flag, one_of, positive_number
 from ..program.delays import lag_parameters
 from ..program.parameters import OrderRange
 from ..program.signals import OfTime, Signal
@@ -71,7 +71,7 @@ class System(TracedModel):
             )
         self._varying: tuple[Varying, ...] = ()
         if is_variable(order):
-            if operator != "caputo":
+            if one_of("operator", operator, OPERATORS) != "caputo":
                 raise ValueError(f'a VariableOrder needs operator="caputo"; got {operator!r}')
             self._varying, order = read_variable(order, names, dt), NO_ORDERS
         super().__init__(
@@ -126,7 +126,7 @@ class System(TracedModel):
     def replace(self, /, **changes: object) -> Self:
         if "order" in changes and is_variable(changes["order"]) != bool(self._varying):
             raise ValueError(
-                "replace cannot turn a fixed order into a VariableOrder, or back. Build a new System."
+                "replace cannot turn a fixed order into a VariableOrder, or back: build a System"
             )
         if not (self._varying and "order" in changes):
             return super().replace(**changes)

@@ -101,3 +101,16 @@ def test_swept_orders_go_with_their_dimension():
         )
     with pytest.raises(ValueError, match="another time step than dt=1"):
         ff.nabla_difference(swept.center[:, ::2], 0.5)
+
+
+@pytest.mark.parametrize("operator", ["riemann-liouville", "caputo"])
+def test_differences_and_sums_of_orders_up_to_2(operator):
+    orders = [0, 0.5, 1, 1.25, 1.9, 2]
+    model = ff.System(
+        lambda t, x, p: np.cos(t) - x / 9, orders, states=6, operator=operator, dt=0.5
+    )
+    x = ff.simulate(model, np.ones(6), 300).center
+    u = ff.nabla_difference(x, orders, operator=operator, dt=0.5)
+    np.testing.assert_allclose(u[1:], np.cos(x.t.values[:-1, None]) - x.values[:-1] / 9, atol=1e-10)
+    np.testing.assert_allclose(ff.nabla_sum(u, orders, operator=operator, dt=0.5), x, atol=1e-9)
+    assert ff.nabla_difference([1, 0, 0, 0], 1.5).tolist() == [1, -1.5, 0.375, 0.0625]

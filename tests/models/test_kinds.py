@@ -1,4 +1,4 @@
-"""Delays, orders up to 2, variable orders, implicit steps and inputs, against their literal sums."""
+"""Delays, orders up to 2, variable orders, implicit steps and inputs, against literal sums."""
 
 import math
 
@@ -271,7 +271,7 @@ def test_hard_implicit_steps(name):
 
 
 def test_an_implicit_step_pivots():
-    matrix = np.array([[1, 2, 0, 0], [3, 1, 0, 1], [0, 5, 1, 0], [-7, 0, 2, 1.0]])
+    matrix = np.array([[1, 2, 0, 0], [3, 1, 0, 1], [0, 5, 1, 4], [-7, 0, 2, 1.0]])
     model = ff.System(lambda t, x, p: matrix @ x, 1, states=4, operator="caputo", implicit=True)
     assert_close(run(model, [1, 2, 3, 4], 1)[1], np.linalg.solve(np.eye(4) - matrix, [1, 2, 3, 4]))
 
