@@ -176,6 +176,12 @@ class ParameterTable:
         (parts, positions), states = self._parts(), self.names.states
         size, has_one_order = sum(np.size(part.center) for part in parts), self.has_one_order
         for name in sorted(changes, key=lambda name: name not in self.names.groups):
+            is_start = name.startswith("initial_") and name.removeprefix("initial_") in states
+            if is_start and name not in self.names.groups:
+                raise ValueError(
+                    f"{name} is a start, not a parameter of the model: pass it to simulate as "
+                    "`initial`. From a fit, use fit.fuzzy(starts=False) and fit.fuzzy_initial()."
+                )
             indices, value = self.names.indices(name, "a parameter's name"), changes[name]
             if indices.ndim:
                 value = by_state(name, value, states, indices.ndim)

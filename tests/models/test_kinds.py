@@ -312,6 +312,7 @@ REFUSED = {
     "initial_rate needs": lambda: scalar(halve, 1.5, OPERATORS[0]).replace(initial_rate=1),
     "initial_rate must have shape": lambda: scalar(halve, 1.5, initial_rate=[1, 2]),
     "cannot use the name 'initial_rate'": lambda: scalar(halve, 1.5, params={"initial_rate": 1}),
+    "initial_x is a start": lambda: scalar(halve, 1).replace(initial_x=1),
     "crosses 1": lambda: scalar(halve, FUZZY, initial_rate=1),
     "'x' crosses 1": lambda: ff.sweep(
         scalar(halve, FUZZY), 1, 5, {"initial_rate_x": [0, 1]}, method="search"
