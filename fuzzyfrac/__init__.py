@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from .analysis.nabla import nabla_difference, nabla_sum
 from .analysis.summaries import defuzzify, membership, necessity, possibility
 from .failures import DivergenceWarning, ToleranceWarning
+from .fitting.experiment import Experiment
+from .fitting.fit import fit
 from .forecasting.backtest import backtest
 from .forecasting.forecaster import Forecaster
 from .fuzzy.number import FuzzyNumber, trapezoidal, triangular
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DivergenceWarning",
+    "Experiment",
     "FitWarning",
     "Forecaster",
     "FuzzyNumber",
@@ -41,6 +44,7 @@ __all__ = [
     "delayed",
     "energy",
     "energy_gradient",
+    "fit",
     "load",
     "membership",
     "nabla_difference",

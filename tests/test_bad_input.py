@@ -25,6 +25,9 @@ OPTIONS = {
     "workers": 1,
     "progress": False,
 }
+TABLE = pd.DataFrame(SOL.center.values + 0.01 * PAIRS[:4], columns=["x1", "x2"])
+MEASURED = {"model": STABLE, "experiments": ff.Experiment(TABLE, BOX), "free": "order_x1"}
+ESTIMATE = ff.fit(**MEASURED)
 NABLA = {"order": 0.5, "operator": "caputo", "dt": 1}
 CALLS = {
     ff.triangular: {"left": [0, 0], "peak": [1, 1], "right": [2, 2]},
@@ -84,6 +87,12 @@ CALLS = {
         "seed": 0,
         "progress": False,
     },
+    ff.Experiment: {"data": TABLE, "initial": [0, 0], "params": {}, "sigma": 1},
+    ff.fit: MEASURED | {"bounds": {}, "restarts": 0, "seed": 0, "progress": False},
+    ESTIMATE.predict: {"experiment": 0, "times": [1], "initial": [0, 0], "params": {}, "levels": 3},
+    ESTIMATE.fuzzy: {"starts": False},
+    ESTIMATE.fuzzy_initial: {"experiment": 0},
+    ff.plot.fit: {"fit": ESTIMATE, "state": 0, "ax": None},
     ff.Forecaster: {"lags": 1, "activation": "tanh", "season": 4, "log": False},
     ff.Forecaster().fit: {"series": NOISE, "time": None, "freq": 1},
     FITTED.predict: {"steps": 1, "history": NOISE, "levels": 3},

@@ -118,6 +118,17 @@ def test_derivatives(model):
     )
 
 
+def test_fit(model):
+    exact = ff.simulate(model, [[1, -1], [-2, 0.5]], 12).center
+    experiments = [ff.Experiment(x[1:], x[0]) for x in exact]
+    start = model.replace(**dict(zip(model.parameters, 0.8 * THETA, strict=True)))
+    fit = ff.fit(start, experiments, list(model.parameters))
+    np.testing.assert_allclose(fit.values, THETA, atol=1e-7)
+    np.testing.assert_allclose(fit.predict(1).center, exact[1, 1:], atol=1e-9)
+    fuzzy = model.replace(**fit.fuzzy())
+    np.testing.assert_allclose(fuzzy.table.centers, THETA, atol=1e-7)
+
+
 def test_train(model):
     inputs = np.random.default_rng(0).uniform(-1, 1, (100, 2))
     start = model.replace(**dict(zip(model.parameters, 0.6 * THETA, strict=True)))

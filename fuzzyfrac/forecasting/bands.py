@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..checks import Floats, Integers
+from ..checks import Flags, Floats, Integers
 from .fitted import Fitted
 from .record import Record
-from .tables import Flags
 
 RECENT_ERRORS = 250
 FEWEST_ERRORS = 19  # With fewer, even the largest falls short of the ends of a 90% band.

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Flags, Floats
 from ..models.activation import Activation
 from .dynamics import Dynamics
 from .equations import Equation, Search, unbroken
 from .stability import stabilised
-from .tables import Flags
 
 NAMES = ("fractional", "levels", "few lags", "changes")
 CLEAR_TREND = 3.0  # The mean change, in standard errors.

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from ..checks import brief
-from .tables import as_text
+from ..tables import as_text
 
 CLOCK_PARTS = {"hour": "h", "minute": "min", "second": "s"}
 PARTS = ("year", "quarter", "month", "week", "day", "doy", "dayofyear", *CLOCK_PARTS)

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..analysis.nabla import difference
-from ..checks import Floats, Integers
+from ..checks import Flags, Floats, Integers
 from ..models.activation import Activation
 from .regression import Nested, aic, forward_selection, gram_matrix
-from .tables import Flags
 
 MOST_AUTO_LAGS, ROWS_PER_WEIGHT, MOST_CROSS_TERMS = 40, 10, 200
 # ∇^α x is so smooth in α that its values at these orders give it at every other, to rounding.

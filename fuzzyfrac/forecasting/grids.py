@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from ..checks import Floats, Integers, brief, positive_number
+from ..checks import Flags, Floats, Integers, brief, positive_number
 from .dates import zone_name
-from .tables import Flags
 from .timeline import DAY, WEEK, Timeline, instants
 
 MOST_GRID_PER_ROW, MOST_GIVEN_GRID_PER_ROW = 5, 50

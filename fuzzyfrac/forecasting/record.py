@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import Floats, Integers, brief, require_memory
+from ..checks import Flags, Floats, Integers, brief, require_memory
+from ..tables import BYTES_PER_CELL, as_frame, cell_error, column_names, numbers_of
 from .grids import find_timeline, given_timeline, require_dense
-from .tables import BYTES_PER_CELL, Flags, as_frame, cell_error, column_names, numbers_of
 from .time_columns import TimeColumns, Timed, labels_in, read_time_argument, split_off_time
 from .timeline import Labels, Timeline
 

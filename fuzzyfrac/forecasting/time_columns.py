@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..checks import brief, one_of
+from ..tables import as_text, is_unnamed
 from .dates import ISO_WEEK, PARTS, QUARTER, as_times, combined
-from .tables import as_text, is_unnamed
 
 # The columns that hold the times, if the user named them. None of them means the rows' own order.
 TimeColumns = tuple[str, ...] | None

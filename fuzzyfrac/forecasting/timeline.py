@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.frequencies import to_offset
 
-from ..checks import Floats, Integers
-from .tables import Flags
+from ..checks import Flags, Floats, Integers
 
 KINDS = ("number", "elapsed", "clock", "week", "month", "offset")
 DAY = 86_400_000_000  # In microseconds, as all times here are.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Flags, Floats
 from ..operations import OPERATIONS
 from ..program.graph import STATE, Graph
 from .objective import Objective, Trail
@@ -15,10 +15,10 @@ def _jumps(kind: object) -> bool:
     return kind in OPERATIONS and OPERATIONS[str(kind)].jumps
 
 
-def _switched_by(graph: Graph) -> list[int]:
-    """References to all that decides on which side of a jump rhs is."""
+def switched_by(graph: Graph, results: list[int]) -> list[int]:
+    """References to all that decides on which side of a jump these results are."""
     references: list[int] = []
-    for kind, operands in (graph.nodes[node] for node in graph.reachable(graph.results)):
+    for kind, operands in (graph.nodes[node] for node in graph.reachable(results)):
         if _jumps(kind):
             references += operands[:1] if kind == "select" else operands
     for name, _, values in graph.derived:
@@ -27,17 +27,23 @@ def _switched_by(graph: Graph) -> list[int]:
     return references
 
 
+def values_behind(graph: Graph, references: list[int]) -> Flags:
+    """For each value, whether these references read it within one step."""
+    read = list(references)
+    for node in graph.reachable(references):
+        read += [*graph.nodes[node].operands, *np.ravel(graph.matrices.get(node, ()))]
+    return graph.sources(read)
+
+
 def can_jump(objective: Objective) -> bool:
     """Whether a free parameter can move a switch, directly or through an earlier step."""
     graph = objective.model.equation
-    if not (references := _switched_by(graph)):
+    if not (references := switched_by(graph, graph.results)):
         return False
     has_steps = len(objective.data.forcing) > 2 or objective.model.implicit
     if has_steps and graph.depends_on(references) & STATE:
         return True
-    for node in graph.reachable(references):
-        references += [*graph.nodes[node].operands, *np.ravel(graph.matrices.get(node, ()))]
-    return bool(objective.is_free[graph.sources(references)[: graph.parameters]].any())
+    return bool(objective.is_free[values_behind(graph, references)[: graph.parameters]].any())
 
 
 def step_over_jumps(trail: Trail) -> Floats | None:

@@ -1,7 +1,7 @@
 """Bounded least squares on exact derivatives, from one start or several."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,56 +75,69 @@ def _starts(objective: Objective, restarts: int, rng: np.random.Generator) -> It
         yield np.where(objective.is_order, orders, others)
 
 
-def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Pool) -> None:
+def trust_region(
+    energy: Callable[[Floats], float],
+    gram: Callable[[Floats], Floats],
+    theta: Floats,
+    bounds: tuple[Floats, Floats],
+    units: Floats,
+    most_trials: int,
+) -> bool:
     """SciPy's trust-region method, on a square problem that has the same steps as the tall one.
 
     If [r J] = QR, the first column of R is (|r|, 0, …), and the others stand in for J. So the
     solver's work does not grow with the data, and J is never held whole.
+
+    `energy` gives rᵀr, in a unit that makes it about 1 at the start, or inf to reject a trial.
+    `gram` gives [r J]ᵀ[r J] at each accepted point, and may end the descent by StopIteration.
+    The result says whether SciPy's own tests of convergence ended it.
     """
     from scipy.optimize import least_squares  # Slow to import.
 
-    objective, limit = trail.objective, iterations or GAUSS_NEWTON_ITERATIONS
-    # SciPy's tolerance on the gradient is absolute, so the residuals go in with no unit.
-    unit = np.sqrt(trail.energy[0]) or 1.0
-    calls = itertools.count()
-
     def residuals(theta: Floats) -> Floats:
-        size = np.sqrt(objective.energies(objective.values(theta))) / unit
-        return np.concatenate([size, np.zeros(len(theta))])
+        return np.concatenate([[np.sqrt(energy(theta))], np.zeros(len(theta))])
 
     def jacobian(theta: Floats) -> Floats:
-        values = objective.values(theta)
-        gram = _gram(objective, values)
-        if next(calls):  # The first call is at the start, which the trail has.
-            trail.extend(values[None], gram[0, :1])
-        pool.report(1 / limit)
-        if (
-            gram[0, 0] <= objective.exact
-            or len(trail.energy) > limit
-            or not np.isfinite(gram).all()
-        ):
+        products = gram(theta)
+        if not np.isfinite(products).all():
             raise StopIteration
-        scale = np.sqrt(np.diag(gram)) + 1e-150
-        eigenvalues, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+        squares = products.diagonal()
+        scale = np.sqrt(squares) + 1e-150
+        eigenvalues, vectors = np.linalg.eigh(products / scale / scale[:, None])
         factor = np.linalg.qr(np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T, mode="r") * scale
-        result: Floats = np.sign(factor[0, 0]) * factor[:, 1:] * (np.diag(gram)[1:] > 0) / unit
+        result: Floats = np.sign(factor[0, 0]) * factor[:, 1:] * (squares[1:] > 0)
         return result
 
-    bounds = (objective.lowest, objective.highest)
+    tolerances = {"ftol": 1e-9, "xtol": 1e-12, "gtol": 1e-14}
     try:
-        tolerances = {"ftol": 1e-9, "xtol": 1e-12, "gtol": 1e-14}
         result = least_squares(
-            residuals,
-            theta,
-            jacobian,
-            bounds,
-            x_scale=objective.units,
-            max_nfev=20 * limit,
-            **tolerances,
+            residuals, theta, jacobian, bounds, x_scale=units, max_nfev=most_trials, **tolerances
         )
-        trail.converged = result.status > 0
     except StopIteration:
-        trail.converged = bool(trail.energy[-1] <= objective.exact)
+        return False
+    return bool(result.status > 0)
+
+
+def _gauss_newton(trail: Trail, theta: Floats, iterations: int | None, pool: Pool) -> None:
+    objective, limit = trail.objective, iterations or GAUSS_NEWTON_ITERATIONS
+    unit, calls = trail.energy[0] or 1.0, itertools.count()
+
+    def energy(theta: Floats) -> float:
+        return float(objective.energies(objective.values(theta))[0] / unit)
+
+    def gram(theta: Floats) -> Floats:
+        values = objective.values(theta)
+        products = _gram(objective, values)
+        if next(calls):  # The first call is at the start, which the trail has.
+            trail.extend(values[None], products[0, :1])
+        pool.report(1 / limit)
+        if products[0, 0] <= objective.exact or len(trail.energy) > limit:
+            raise StopIteration
+        return products / unit
+
+    bounds = (objective.lowest, objective.highest)
+    has_converged = trust_region(energy, gram, theta, bounds, objective.units, 20 * limit)
+    trail.converged = has_converged or bool(trail.energy[-1] <= objective.exact)
     pool.report(max(0, 1 - len(trail.energy) / limit))
 
 

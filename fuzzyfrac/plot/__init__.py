@@ -3,7 +3,8 @@
 from .bands import envelopes
 from .bifurcations import bifurcation
 from .fans import forecast
+from .fits import fit
 from .histories import training
 from .sections import cuts, membership
 
-__all__ = ["bifurcation", "cuts", "envelopes", "forecast", "membership", "training"]
+__all__ = ["bifurcation", "cuts", "envelopes", "fit", "forecast", "membership", "training"]

@@ -8,11 +8,8 @@ import re
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
-from ..checks import Floats, brief, require_memory
-
-Flags = NDArray[np.bool_]
+from .checks import Floats, brief, require_memory
 
 BYTES_PER_CELL = 400.0
 ROW_DIMENSIONS = ("t", "time", "date", "datetime", "year")

@@ -1,0 +1,1 @@
+"""Fitting a model to tables of measurements, with errors."""

@@ -1,0 +1,205 @@
+"""The search for the best θ: descents by SciPy's trust region, from one start or several."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..checks import Flags, Floats
+from ..learning.least_squares import RESTARTS, trust_region
+from ..threads import Pool
+from .doubts import autocorrelations
+from .misfit import Misfit, Point
+
+MOST_TRIALS, MOST_HOPS = 300, 60
+FACTOR = 30.0  # How far from the guess a restart may be.
+DRAWS = 8  # Random points for each restart, of which the best is taken.
+LOOK_AROUND = 8  # So many times more, for the one restart that a stranded descent always gets.
+SMALL_JOB = 200_000  # Steps and values, times unknowns.
+WILD = 1e6  # An energy whose residuals are a thousand times the data.
+SINGULAR = 1e-13  # An eigenvalue of JᵀJ, with unit columns, that is only rounding.
+
+
+def default_restarts(misfit: Misfit) -> int:
+    work = len(misfit.measured) + sum(curves.work for curves in misfit.curves)
+    return RESTARTS if len(misfit.unknowns) <= 50 and work * len(misfit.unknowns) < SMALL_JOB else 0
+
+
+class Descent:
+    def __init__(self, misfit: Misfit, seed: int, pool: Pool) -> None:
+        self.misfit, self.unknowns, self.seed = misfit, misfit.unknowns, seed
+        self.pool, self.quiet = pool, pool.part(0.0)
+
+    def best(self, restarts: int) -> Point:
+        """The lowest point from the guess and the restarts. Its energy is inf if all diverge."""
+        guess = self.misfit.at(self.unknowns.guess, self.quiet)
+        best = self._minimum(guess) if guess.energy < WILD else guess
+        if self._is_stranded(best):
+            best = self._better(best, self._minimum(self._drawn(0, LOOK_AROUND)))
+        for number in range(1, 1 + restarts):
+            self.pool.report(1 / (1 + restarts))
+            if best.energy <= 100 * self.misfit.error**2:
+                break
+            best = self._better(best, self._minimum(self._drawn(number, 1)))
+        return best
+
+    def _better(self, old: Point, new: Point) -> Point:
+        """A tie goes to the old one, which came from the guess, as when two rates can swap."""
+        return new if new.energy < old.energy - 0.01 * self._noise(new) else old
+
+    def _is_stranded(self, point: Point) -> bool:
+        """Whether a descent ended as a poor guess does: stuck, off the data, on a bound or flat."""
+        if (
+            point.energy >= WILD
+            or not self.has_converged(point)
+            or autocorrelations(self.misfit, point)
+        ):
+            return True
+        u, size = self.unknowns, self.unknowns.size(point.theta)
+        gap = np.minimum(point.theta - u.lowest, u.highest - point.theta)
+        is_flat = size**2 * point.gram.diagonal()[1:] < self._noise(point)
+        return bool(((gap < 1e-6 * size) | (is_flat & u.is_scale)).any())
+
+    def _drawn(self, number: int, rounds: int) -> Point:
+        """The best of some random points around the guess."""
+        u, rng = self.unknowns, np.random.default_rng([self.seed, number])
+        shape = (rounds, DRAWS, len(u))
+        width, middle = u.highest - u.lowest, rng.uniform(0.05, 0.95, shape)
+        factors = FACTOR ** (rng.uniform(-1, 1, shape) * rng.uniform(0.3, 1.3, (*shape[:2], 1)))
+        thetas = np.where(u.is_scale, u.guess * factors, u.guess + 0.7 * rng.normal(size=shape))
+        is_outside = (thetas <= u.lowest) | (thetas >= u.highest)
+        inside = u.guess + middle * (thetas.clip(u.lowest, u.highest) - u.guess)
+        thetas = np.where(is_outside, inside, thetas)
+        is_boxed = np.isfinite(width) & (is_outside | ~u.is_scale)
+        thetas = np.where(is_boxed, u.lowest + width * middle, thetas)
+        energies = np.array([self.misfit.energies(rows, self.quiet) for rows in thetas])
+        return self.misfit.at(thetas.reshape(-1, len(u))[energies.argmin()], self.quiet)
+
+    def _minimum(self, point: Point) -> Point:
+        if point.energy == np.inf:
+            return point
+        everything = np.ones(len(self.unknowns), bool)
+        # Moving by factors crosses decades quickly, and keeps clear of a pole at 0. Only then may
+        # a value change its sign.
+        point = self._descend(point, everything, self.unknowns.is_scale & (point.theta != 0))
+        point = self._descend(point, everything, ~everything)
+        return self._walk_down_stairs(point) if point.widths.any() else point
+
+    def _descend(self, start: Point, moves: Flags, by_factors: Flags) -> Point:
+        """One run of the trust region, in coordinates that are 0 at the start and have no unit."""
+        if start.energy == np.inf or self._is_settled(start, moves):
+            return start
+        u, logs, best, last = self.unknowns, by_factors[moves], start, start
+        origin, lowest, highest = start.theta[moves], u.lowest[moves], u.highest[moves]
+        units = np.where(logs, origin, self._units(start)[moves])
+        ends = (np.array([lowest, highest]) - origin) / units
+        low, high = np.sort(np.where(logs, np.log1p(ends.clip(-1)), ends), axis=0)
+        # SciPy's first radius is the start's distance from 0, or 1 if that is 0. It cannot start
+        # on a bound.
+        margin = 1e-3 * np.minimum(high - low, 1)
+        shift = np.clip(0, low + margin, high - margin)
+        rows = np.flatnonzero(np.concatenate([[True], moves]))
+        across_jumps = bool(moves.all())
+
+        def energy(z: Floats) -> float:
+            nonlocal best, last
+            theta, z = start.theta.copy(), z + shift
+            theta[moves] = np.where(logs, origin * np.exp(z), origin + units * z).clip(
+                lowest, highest
+            )
+            if not np.isfinite(theta).all():
+                return np.inf
+            if (theta != last.theta).any():
+                last = self.misfit.at(theta, self.quiet, across_jumps=across_jumps)
+            if last.energy < best.energy:
+                best = last
+            elif (last.energy == np.inf and (z == shift).all()) or self._is_blurred(
+                best, last, moves
+            ):
+                raise StopIteration
+            return last.energy / start.energy
+
+        def gram(_: Floats) -> Floats:
+            if self._is_settled(last, moves):
+                raise StopIteration
+            scale = np.concatenate([[1.0], np.where(logs, last.theta[moves], units)])
+            products = last.gram[rows][:, rows] * scale * scale[:, None]
+            products[0, 0] = last.energy
+            return np.asarray(products / start.energy)
+
+        bounds = (low - shift, high - shift)
+        trust_region(energy, gram, 0 * origin, bounds, np.ones(len(origin)), MOST_TRIALS)
+        return best
+
+    def _units(self, point: Point) -> Floats:
+        """For plain steps. A guess of 0 has no size, so it gets what would explain the misfit."""
+        u, size = self.unknowns, self.unknowns.size(point.theta)
+        reach = np.sqrt(point.energy / point.gram.diagonal()[1:])
+        is_blind = (u.guess == 0) & np.isfinite(reach)
+        size = np.where(is_blind, np.maximum(reach, abs(point.theta)), size)
+        return np.where(u.is_order, 0.3, size)
+
+    def _gain(self, point: Point, moves: Flags) -> float:
+        """How much a full Gauss-Newton step would lower the energy."""
+        gram = point.gram
+        slope, scale = gram[0, 1:], np.sqrt(gram.diagonal()[1:])
+        room = np.where(
+            slope > 0, point.theta - self.unknowns.lowest, self.unknowns.highest - point.theta
+        )
+        at_most = 2 * room * abs(slope)  # Before it meets its bound.
+        is_free = moves & (scale > 0) & ~(at_most <= 1e-10 * point.energy + self._floor(point))
+        scale, matrix = scale[is_free], gram[1:, 1:][is_free][:, is_free]
+        matrix = matrix / scale / scale[:, None] + 10 * SINGULAR * np.eye(len(scale))
+        slope = slope[is_free] / scale
+        return float(slope @ np.linalg.solve(matrix, slope))
+
+    def _floor(self, point: Point) -> float:
+        return float(point.weights @ self.misfit.floors)
+
+    def _noise(self, point: Point) -> float:
+        """The change in energy that one standard error makes, or that the solver's error could."""
+        return point.energy / len(self.misfit.measured) + 1e4 * self._floor(point)
+
+    def _is_settled(self, point: Point, moves: Flags) -> bool:
+        return self._gain(point, moves) <= 1e-9 * point.energy + self._floor(point)
+
+    def _is_blurred(self, best: Point, trial: Point, moves: Flags) -> bool:
+        """Whether a trial failed only because the energy is too rough to show so small a gain."""
+        if trial is best:
+            return False
+        if best.widths.any() and moves.all():
+            return bool((abs(trial.theta - best.theta) < best.widths / 3)[best.widths > 0].all())
+        return self._gain(best, moves) <= math.sqrt(best.energy * self._floor(best))
+
+    def _walk_down_stairs(self, point: Point) -> Point:
+        """Where the energy is a staircase, hop along each such unknown, and fit the rest again.
+
+        Hops shrink until they stay on one stair. The widest of those become the point's `slack`.
+        """
+        u, stairs, flat = self.unknowns, point.widths > 0, np.zeros(len(point.theta))
+        slack = np.zeros((len(u), len(u)))
+
+        def refitted(theta: Floats) -> Point:
+            trial = self.misfit.at(theta.clip(u.lowest, u.highest), self.quiet, across_jumps=False)
+            return self._descend(trial, ~stairs, np.zeros_like(stairs))
+
+        hops = np.maximum(point.widths, u.size(point.theta) / 4)
+        point = refitted(point.theta)
+        for _ in range(MOST_HOPS):
+            for i in np.flatnonzero(stairs & (hops > flat / 8)):
+                hop = hops[i] * (np.arange(len(u)) == i)
+                trials = [refitted(point.theta + sign * hop) for sign in (-1, 1)]
+                changes = np.array([x.energy - point.energy for x in trials]) / self._noise(point)
+                lowest = trials[changes.argmin()]
+                if changes.min() < -1e-3:
+                    point, flat[i] = lowest, 0
+                    continue
+                if changes.min() < 1e-3 and not flat[i]:
+                    flat[i], slack[:, i] = hops[i], lowest.theta - point.theta
+                hops[i] /= 2
+        final = self.misfit.at(point.theta, self.quiet)
+        return replace(final, widths=np.where(stairs, hops, final.widths), slack=slack)
+
+    def has_converged(self, point: Point) -> bool:
+        """Whether the minimum is well within one standard error."""
+        return self._gain(point, point.widths == 0) <= 0.25 * self._noise(point)

@@ -1,0 +1,166 @@
+"""One table of measurements, with the conditions under which it was taken."""
+
+import copy
+import datetime
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..checks import Floats, brief, instance_of, real_array
+from ..fuzzy.number import as_fuzzy
+from ..tables import as_frame, cell_error, column_names, numbers_of
+
+DURATIONS = (datetime.timedelta, np.timedelta64)
+
+
+class Experiment:
+    """Measurements of one run of a model, for `ff.fit`.
+
+    Args:
+        data: A DataFrame, a named Series or a Dataset, indexed by the time since the start.
+            Timedeltas count in seconds. The columns name the states or outputs that were
+            measured. NaN is "not observed". Rows may come in any order, and a time may repeat.
+        initial: The states at t = 0, as for `simulate`. For a free start, it is the first guess.
+        params: What differs from the model in this experiment, such as a dose, by the names that
+            `model.replace` takes.
+        sigma: The relative sizes of the measurements' errors: a number, one for each column, or
+            one for each value. By default the fit estimates a size for each column.
+
+    >>> import pandas as pd
+    >>> ff.Experiment(pd.Series([0.8, 0.5], index=[1.0, 2.5], name="x"), initial=1.0)
+    Experiment(2 values of x, from t=1 to 2.5)
+    """
+
+    def __init__(
+        self,
+        data: object,
+        initial: object,
+        *,
+        params: Mapping[str, object] | None = None,
+        sigma: object = None,
+    ) -> None:
+        instance_of("params", params, Mapping | None, "a dict of names and values")
+        for name in params or ():
+            instance_of("each name in params", name, str, "a string")
+        # Only the model can say whether the states' names and number are right.
+        start = as_fuzzy(
+            "initial", list(initial.values()) if isinstance(initial, dict | xr.Dataset) else initial
+        )
+        if start.ndim > 1 or 0 in start.shape:
+            raise ValueError(f"initial must have one value for each state; got shape {start.shape}")
+        frame = _read_frame(data)
+        self.columns = column_names("data", frame)
+        self.times = read_times("data's index", frame.index)
+        self.values = np.column_stack(
+            [numbers_of("data", name, frame.iloc[:, i]) for i, name in enumerate(self.columns)]
+        )
+        if np.isnan(self.values).all():
+            raise ValueError("data holds no measurement: every cell is missing")
+        self.index, self.initial, self.params = frame.index, copy.copy(initial), dict(params or {})
+        self.sigma = None if sigma is None else self._read_sigma(sigma)
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """A copy of the measurements, as numbers."""
+        return pd.DataFrame(self.values, self.index, list(self.columns), copy=True)
+
+    def _read_sigma(self, sigma: object) -> Floats:
+        rows, columns = self.values.shape
+        array = real_array("sigma", self._aligned(sigma), allow_nan=True, allow_inf=True)
+        if array.shape == (rows,) and array.shape != (columns,):
+            array = array[:, None]
+        if array.shape not in ((), (columns,), (rows, 1), (rows, columns)):
+            raise ValueError(
+                f"sigma must be a number, one for each of {columns} columns, or one for each "
+                f"value, shaped {(rows, columns)}; got shape {array.shape}"
+            )
+        array = np.broadcast_to(array, (rows, columns))
+        is_bad = ~((array > 0) & (array < np.inf) | np.isnan(self.values))
+        if is_bad.any():
+            row, column = np.argwhere(is_bad)[0]
+            reason = "it must be finite and above 0 wherever there is a measurement."
+            raise cell_error(
+                "sigma", self.columns[column], self.index[row], array[row, column], reason
+            )
+        return array
+
+    def _aligned(self, sigma: object) -> object:
+        """Labelled sizes, put in the order of the data's columns and rows."""
+        if isinstance(sigma, xr.Dataset | xr.DataArray) and sigma.sizes:
+            sigma = sigma.to_pandas()
+        if isinstance(sigma, pd.DataFrame) or (
+            isinstance(sigma, pd.Series) and sigma.index.inferred_type == "string"
+        ):
+            sigma = dict(sigma.items())
+        if isinstance(sigma, Mapping):
+            if missing := [name for name in self.columns if name not in sigma]:
+                raise ValueError(f"sigma has {brief(list(sigma))}, but nothing for {missing[0]!r}")
+            each = [self._aligned(sigma[name]) for name in self.columns]
+            sizes = [real_array("sigma", x, allow_nan=True, allow_inf=True) for x in each]
+            if all(x.shape in ((), self.times.shape) for x in sizes):
+                return np.column_stack([np.broadcast_to(x, self.times.shape) for x in sizes])
+        elif isinstance(sigma, pd.Series) and not sigma.index.equals(self.index):
+            if not (sigma.index.is_unique and self.index.isin(sigma.index).all()):
+                raise ValueError("sigma must be indexed by data's times, or be a plain array")
+            return sigma.reindex(self.index)
+        return sigma
+
+    def __repr__(self) -> str:
+        count, span = (
+            np.isfinite(self.values).sum(),
+            f"{self.times.min():g} to {self.times.max():g}",
+        )
+        return f"Experiment({count} values of {', '.join(self.columns)}, from t={span})"
+
+
+def _read_frame(data: object) -> pd.DataFrame:
+    if isinstance(data, xr.DataArray) and data.ndim == 1:
+        name = data["state"].item() if "state" in data.coords else data.name
+        data = data.to_series().rename(name)
+    kinds = pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray
+    instance_of("data", data, kinds, "a DataFrame, a named Series or a Dataset, indexed by time")
+    if isinstance(data, pd.Series) and data.name is None:
+        raise ValueError('data needs the name of what was measured: series.rename("x")')
+    if isinstance(data, xr.Dataset) and len(data.sizes) != 1:
+        raise ValueError(
+            f"data must have time as its only dimension; got {list(data.sizes)}. "
+            "From a result, pass its center."
+        )
+    frame = as_frame("data", data)
+    if frame.empty:
+        raise ValueError(f"data holds no measurement: its shape is {frame.shape}")
+    return frame
+
+
+def read_times(name: str, times: object) -> Floats:
+    """Times since the start, as numbers. Durations count in seconds."""
+    if isinstance(times, pd.MultiIndex):
+        raise ValueError(
+            f"{name} must hold times alone; got the levels {times.names}. Make an Experiment of "
+            "each run."
+        )
+    if isinstance(times, np.ndarray | pd.Series | xr.DataArray) and times.ndim == 1:
+        times = pd.Index(np.asarray(times))
+    elif isinstance(times, list | tuple) and times and isinstance(times[0], DURATIONS):
+        times = pd.Index(times)
+    if isinstance(times, pd.Index):
+        kind = times.inferred_type
+        if kind.startswith(("date", "period")) or times.dtype.kind == "M":
+            raise TypeError(
+                f"{name} has dates, but a fit needs the time since the start, in the model's "
+                'unit. For days: (dates - start) / pd.Timedelta("1D").'
+            )
+        if kind.startswith("timedelta") or times.dtype.kind == "m":
+            times = pd.to_timedelta(times) / pd.Timedelta(seconds=1)
+        elif times.dtype == np.float32:  # As typed: 0.1, not 0.10000000149.
+            times = times.to_numpy().astype(str).astype(float)
+        elif times.dtype.kind not in "iufc":
+            times = numbers_of(name, "t", pd.Series(times.astype(object)))
+    numbers = np.atleast_1d(real_array(name, times))
+    if numbers.ndim != 1 or not numbers.size:
+        raise ValueError(f"{name} must be a list of one or more times; got shape {numbers.shape}")
+    if numbers.min() < 0:
+        raise ValueError(f"{name} has the time {numbers.min():g}, before the model starts at 0")
+    return numbers

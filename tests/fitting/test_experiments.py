@@ -1,0 +1,107 @@
+"""Tables as users bring them, and what is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fit_cases import DECAY, DRUG, TIMES, decay_data, measured
+
+import fuzzyfrac as ff
+
+DATA = decay_data().rename_axis("t")
+SECONDS = pd.to_timedelta(TIMES, "s")
+SPELLINGS = {
+    "frame": DATA.to_frame(),
+    "dataset": DATA.to_frame().to_xarray(),
+    "array": DATA.to_xarray(),
+    "shuffled": DATA.sample(frac=1, random_state=0),
+    "timedeltas": DATA.set_axis(SECONDS),
+    "milliseconds": DATA.set_axis(SECONDS.round("ms").as_unit("ms")),
+    "arrow timedeltas": DATA.set_axis(SECONDS.astype("duration[ns][pyarrow]")),
+    "float32 times": DATA.set_axis(TIMES.astype("float32")),
+    "text": DATA.map(repr).set_axis(TIMES.astype(str)),
+    "nullable": DATA.astype("Float64").set_axis(pd.Index(TIMES, dtype="Float64")),
+    "gaps": pd.concat([DATA, pd.Series(np.nan, [0.1, 0.2, 7], name="x")]),
+}
+
+
+def rate(data, **options):
+    return ff.fit(DECAY, ff.Experiment(data, 2, **options), "k", restarts=0)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_of_a_table_agree(spelling):
+    assert rate(SPELLINGS[spelling]).values["k"] == pytest.approx(rate(DATA).values["k"], rel=1e-12)
+
+
+def test_residuals_keep_the_rows_and_times_may_repeat():
+    data = pd.concat([DATA, decay_data(1)]).sample(frac=1, random_state=0)
+    fit = rate(data)
+    expected = data - 2 * (1 - fit.values["k"] / 10) ** (10 * data.index.to_numpy())
+    pd.testing.assert_series_equal(fit.residuals["x"], expected)
+    assert fit.predict(times=[pd.Timedelta("1min")]).t == 60
+
+
+def test_later_edits_do_not_reach_an_experiment():
+    data, start = DATA.to_frame(), [2.0]
+    experiment = ff.Experiment(data, start)
+    data.iloc[:], start[0] = 0.0, 9
+    assert ff.fit(DECAY, experiment, "k", restarts=0).values.equals(rate(DATA).values)
+
+
+def test_spellings_of_sigma_agree():
+    data = measured(DRUG, [100, 0])[["gut", "c"]]
+    each = pd.DataFrame({"c": 1e-4, "gut": 3.0}, data.index)
+    sigmas = [[3, 1e-4], [3e5, 10], dict(each.iloc[0]), each.iloc[0], each[::-1], each.to_xarray()]
+    fits = [ff.fit(DRUG, ff.Experiment(data, [100, 0], sigma=x), "ka", restarts=0) for x in sigmas]
+    np.testing.assert_allclose([x.stderr["ka"] for x in fits], fits[0].stderr["ka"])
+    sigma = pd.Series(1 + TIMES, TIMES)
+    assert rate(DATA, sigma=sigma[::-1]).values.equals(rate(DATA, sigma=list(sigma)).values)
+    assert rate(DATA, sigma=7).stderr["k"] == pytest.approx(rate(DATA).stderr["k"])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (DATA.rename("X1"), {}, "column of the experiment cannot be 'X1'.*Choose from 'x'"),
+        (DATA.reset_index(), {}, r"set_index\('t'\)"),
+        (DATA.rename(None), {}, "needs the name"),
+        (DATA.astype(object).mask(TIMES == 0.4, "<LOD"), {}, r"'<LOD' in column 'x', row 0\.4"),
+        (DATA.mask(TIMES == 0.4, np.inf), {}, r"inf in column 'x', row 0\.4"),
+        (DATA.set_axis(TIMES + 0.03), {}, r"time 0\.23, which is not a multiple .* dt=0\.1"),
+        (DATA.set_axis(TIMES - 1), {}, r"time -0\.8, before"),
+        (DATA.set_axis(TIMES * 1e12), {}, "over 10,000,000,000 steps"),
+        (DATA.set_axis([np.nan, *TIMES[1:]]), {}, r"index must be finite; got nan at index \[0\]"),
+        (DATA.set_axis(pd.Timestamp("2020") + SECONDS), {}, "has dates"),
+        (pd.concat({"a": DATA}), {}, "times alone"),
+        (DATA * np.nan, {}, "no measurement"),
+        (DATA, {"sigma": TIMES - 0.2}, r"sigma has 0\.0 in column 'x', row 0\.2"),
+        (DATA, {"sigma": {"y": 1}}, "nothing for 'x'"),
+        (DATA, {"sigma": DATA.reset_index(drop=True)}, "indexed by data's times"),
+        (DATA, {"params": {"k": 1}}, "k is in free, but the params of the experiment set it"),
+        (DATA, {"params": {"kk": 1}}, "Did you mean 'k'"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_place(data, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        rate(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("free", "bounds", "message"),
+    [
+        (["k", "order", "initial_rate_x"], None, "3 values to fit, but .* only 2"),
+        ("initial_x", None, r"initial values are \[1\.0, 2\.0\]"),
+        ("initial_y", None, "Did you mean 'initial_x'"),
+        (["k", "k"], None, "'k' twice"),
+        (["order", "order_x"], None, "Drop one"),
+        ("k", {"order": (0, 1)}, "a name in bounds cannot be 'order'"),
+        ("k", {"k": (1, 2)}, r"holds its first guess, 0\.8"),
+        ("k", {"k": (2, 0)}, "between 2 and 0"),
+        ("k", {"k": 1}, r"bounds\['k'\] must be a pair"),
+        ("k", {"k": (0, np.nan)}, r"bounds\['k'\]"),
+    ],
+)
+def test_bad_names_and_bounds_are_refused(free, bounds, message):
+    experiments = [ff.Experiment(DATA.iloc[:1], start) for start in (1, 2)]
+    with pytest.raises(ValueError, match=message):
+        ff.fit(DECAY, experiments, free, bounds=bounds)
