@@ -100,7 +100,8 @@ def checked_orders(order: Floats, t: Floats) -> Floats:
         raise ValueError(
             f"a VariableOrder must lie in [0, 1]; got {order[outside][0]:g} at t={t[outside][0]:g}"
         )
-    return order.clip(0, 1)
+    # The weights divide by its distance from each fixed order.
+    return np.where(np.isin(order, FIXED_ORDERS), np.nextafter(order, 0), order.clip(0, 1))
 
 
 def _weights(scheme: Scheme, states: Integers, time: Traced) -> Traced:
@@ -110,19 +111,18 @@ def _weights(scheme: Scheme, states: Integers, time: Traced) -> Traced:
     return order.traced([order.apply(share, order, scale) for share in _SHARES])
 
 
-def _gap(order: Floats, j: int) -> Floats:
-    return np.asarray(order - FIXED_ORDERS[j] + 1e-100)  # It cancels, so it must not be zero.
-
-
 def _scale(order: Floats, pivot: Floats) -> Floats:
     scale = np.exp(order * np.log(pivot))
-    for j in range(len(FIXED_ORDERS)):
-        scale *= _gap(order, j)
+    for fixed in FIXED_ORDERS:
+        scale *= order - fixed
     return scale
 
 
 def _share(j: int, order: Floats, scale: Floats) -> Floats:
-    return np.asarray(scale / _gap(order, j) * (_BARYCENTRIC[j] / PIVOT ** FIXED_ORDERS[j]))
+    share = order - FIXED_ORDERS[j]
+    np.divide(scale, share, out=share)
+    share *= _BARYCENTRIC[j] / PIVOT ** FIXED_ORDERS[j]
+    return np.asarray(share)
 
 
 _SHARES = [partial(_share, j) for j in range(len(FIXED_ORDERS))]

@@ -113,6 +113,9 @@ class Forcings:
         self._nodes = {i: graph.nodes[i] for i in graph.reachable(wanted) if i != graph.time}
         self._for_outputs = set(graph.reachable(graph.outputs))
         read = [*wanted, *(x for node in self._nodes.values() for x in node.operands)]
+        operands = {x for node in self._nodes.values() for x in node.operands}
+        # Nodes that only the table needs. Keeping none of them keeps the work in the cache.
+        self._finished = {x: column for column, x in enumerate(wanted) if x not in operands}
         self._constants = {x: float(graph.numbers(x)) for x in read if x < 0}
 
     def between(self, first: int, stop: int, steps: int) -> Floats:
@@ -134,6 +137,7 @@ class Forcings:
         typed = {x: as_typed(c) for x, c in self._constants.items()}
         typed[self._time] = as_typed(dt) if dt else None
         signals: dict[tuple[Signal, int], Floats] = {}  # Each is called once for all its entries.
+        table = np.zeros((len(t), len(self._wanted)))
         for number, (kind, references) in self._nodes.items():
             if only is not None and number not in only:
                 continue
@@ -145,9 +149,11 @@ class Forcings:
                 continue
             known[number], q = _exactly(kind, operands, grids, is_constant=references[-1] < 0)
             typed[number] = Fraction(1, q) if q else None
-        table = np.empty((len(t), len(self._wanted)))
+            if number in self._finished:
+                table[:, self._finished[number]] = known.pop(number)
         for column, number in enumerate(self._wanted):
-            table[:, column] = known.get(number, 0.0)
+            if number in known:
+                table[:, column] = known[number]
         return table
 
 
