@@ -34,9 +34,15 @@ def hopfield(states: int, order: object = 0.8, lag: int = 0, implicit: bool = Fa
     )
 
 
-def numpy_loop(states: int, order: object = 0.8, lag: int = 0, implicit: bool = False) -> np.ndarray:
+def numpy_loop(
+    states: int, order: object = 0.8, lag: int = 0, implicit: bool = False
+) -> np.ndarray:
     """The literal sums, each as one dot product. Weights are reused wherever the kind allows."""
-    matrix, kind, k = random_network(states)[0], getattr(order, "kind", None), np.arange(STEPS + 1.0)
+    matrix, kind, k = (
+        random_network(states)[0],
+        getattr(order, "kind", None),
+        np.arange(STEPS + 1.0),
+    )
     orders = wave(k * DT) if kind else np.full(STEPS + 1, order)
     x, drives, unit = np.ones((STEPS + 1, states)), np.zeros((STEPS, states)), np.eye(states)
     h = np.r_[1, np.cumprod((k[:-1] + orders[0]) / k[1:])][::-1].copy()
@@ -44,7 +50,7 @@ def numpy_loop(states: int, order: object = 0.8, lag: int = 0, implicit: bool = 
     for t in range(1, STEPS + 1):
         a = orders[t]
         if kind == "current":
-            np.cumprod(1 + (a - 1) * inverse[: -t : -1], out=h[-2 : -t - 1 : -1])
+            np.cumprod(1 + (a - 1) * inverse[:-t:-1], out=h[-2 : -t - 1 : -1])
         elif kind == "sampled":
             own[: t - 1] *= 1 + (orders[1:t] - 1) * inverse[STEPS - t + 1 :]
         gain, weights = DT**a, own[: t - 1] if kind == "sampled" else h[-t:-1]
@@ -69,7 +75,10 @@ def one_run(model: ff.System, steps: int) -> Callable:
 
 def main() -> None:
     for name, options in KINDS.items():
-        ours, theirs = partial(ff.simulate, hopfield(2, **options), [1, 1], STEPS), partial(numpy_loop, 2, **options)
+        ours, theirs = (
+            partial(ff.simulate, hopfield(2, **options), [1, 1], STEPS),
+            partial(numpy_loop, 2, **options),
+        )
         agree(ours().center, theirs())
         race(f"{name}, 2 × {STEPS:,}", ours, {"NumPy loop": theirs}, "30×")
     for name in ("a delay", "order 1.3"):

@@ -27,7 +27,7 @@ class Varying(NamedTuple):
     """One state's variable order."""
 
     order: Entry
-    is_sampled: bool
+    kind: str  # "current" or "sampled".
 
 
 class Scheme(NamedTuple):
@@ -72,7 +72,10 @@ def _fixed_order(scheme: Scheme, terms: Terms) -> Traced:
 
 def _variable_order(scheme: Scheme, terms: Terms) -> Traced:
     """Sums at fixed orders, with Lagrange's weights before them ("sampled") or after them."""
-    is_sampled, next_state = np.array([x.is_sampled for x in scheme.varying]), terms.base.flatten()
+    is_sampled, next_state = (
+        np.array([x.kind == "sampled" for x in scheme.varying]),
+        terms.base.flatten(),
+    )
     if (own := np.flatnonzero(is_sampled)).size:
         weights = _weights(scheme, own, terms.time)
         sums = _fractional_sum(

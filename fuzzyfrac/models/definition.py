@@ -105,10 +105,10 @@ class TracedModel(Model):
                 )
 
     @property
-    def params(self) -> Mapping[str, Parameter | Callable[[float], Floats]]:
+    def params(self) -> Mapping[str, Parameter | OfTime]:
         """The parameters as the constructor took them, arrays whole. Read-only."""
         numbers = {name: self.table.group(name) for name in self.table.names.params}
-        return MappingProxyType(numbers | {name: x.at for name, x in self._inputs.items()})
+        return MappingProxyType(numbers | {name: x.given for name, x in self._inputs.items()})
 
     @property
     def initial_rate(self) -> Floats | FuzzyNumber:

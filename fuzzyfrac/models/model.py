@@ -106,8 +106,6 @@ class Model:
     @property
     def order(self) -> Floats | FuzzyNumber:
         """Each state's fractional order: a read-only array, or a FuzzyNumber if any is fuzzy."""
-        if not self._table.names.orders:
-            raise ValueError("the model's order is a VariableOrder, and so has no one value")
         return self._table.array("order")
 
     @property

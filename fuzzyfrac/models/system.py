@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from ..checks import OPERATORS, Floats, flag, one_of, positive_number
+from ..fuzzy.number import FuzzyNumber
 from ..program.delays import lag_parameters
 from ..program.parameters import OrderRange
 from ..program.signals import OfTime, Signal
 from ..schemes import Scheme, Varying
 from .definition import Function, TracedModel
 from .model import NO_ORDERS, state_names
-from .variable_order import is_variable, read_variable
+from .variable_order import VariableOrder, is_variable, read_variable
 
 MAX_LAG = 10**7  # Steps.
 MAX_IMPLICIT_STATES = 1_000
@@ -88,12 +89,20 @@ class System(TracedModel):
         )
 
     @property
+    def order(self) -> Floats | FuzzyNumber | VariableOrder | list[VariableOrder]:  # type: ignore[override]
+        """Each state's order: a read-only array, a FuzzyNumber if any is fuzzy, or variable."""
+        if not self._varying:
+            return super().order
+        each = {x.order.signal: VariableOrder(x.order.signal.given, x.kind) for x in self._varying}
+        return list(each.values()) if len(each) > 1 else each.popitem()[1]
+
+    @property
     def implicit(self) -> bool:
         return self._implicit
 
     @property
     def variable_order(self) -> list[str]:
-        return [f"{('current', 'sampled')[x.is_sampled]} {x.order.__name__}" for x in self._varying]
+        return [f"{x.kind} {x.order.__name__}" for x in self._varying]
 
     @property
     def signals(self) -> list[Signal]:

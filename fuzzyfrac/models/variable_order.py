@@ -64,4 +64,4 @@ def _read(label: str, order: object, states: Sequence[str], dt: float) -> tuple[
     signal = Signal(label, order.function, dt, states, first=dt)
     checked_orders(np.ravel(signal.at(dt)), np.full(signal.size, dt))
     entries = signal.entries * (len(states) // signal.size)
-    return tuple(Varying(entry, order.kind == "sampled") for entry in entries)
+    return tuple(Varying(entry, order.kind) for entry in entries)

@@ -27,14 +27,15 @@ def delayed(x: T, lag: object) -> T:
     >>> ff.simulate(model, 1, 5).center.values.ravel().tolist()
     [1.0, 0.0, -1.0, -2.0, -2.0, -1.0]
     """
-    tracer = _first_traced(x) if _first_traced(x) is not None else _first_traced(lag)
-    if tracer is None:
+    if (tracer := _first_traced([x, lag])) is None:
         if not _IS_CHECKING.get():
             raise TypeError(
                 "ff.delayed has a past to read only while a model runs: pass the function to "
                 "ff.System, and do not call it yourself."
             )
         return cast(T, made_up_past(real_array("x", x), real_array("lag", lag))[()])
+    if hasattr(lag, "cut"):
+        raise TraceError("its lag is a fuzzy number from outside. Give a crisp one.")
     states, lags = tracer.lift(x), tracer.lift(lag)
     if ((states < 0) | (states >= tracer.graph.states)).any():
         raise TraceError(
@@ -70,19 +71,18 @@ def with_made_up_past() -> Iterator[None]:
 
 def lags_of(graph: Graph, parameters: Floats, changes: Mapping[int, Floats]) -> Floats:
     """Shaped (point, delay), for points that change some parameters. One row may serve them all."""
-    needed = graph.sources([graph.nodes[node].operands[1] for node in graph.delays])
-    values = graph.values(parameters)
-    known: dict[int, Floats] = {i: changes[i] for i in changes if needed[i]}
-    for name, place, operands in graph.derived if known else ():
+    if not graph.delays:
+        return np.empty((1, 0))
+    lags = [graph.nodes[node].operands[1] for node in graph.delays]
+    needed = graph.sources(lags)
+    known = {
+        i: changes.get(i, parameters[i]) if i < graph.given else graph.numbers(~i)
+        for i in np.flatnonzero(needed).tolist()
+    }
+    for name, place, operands in graph.derived:
         for i in np.flatnonzero(needed[place]).tolist():
-            known[place.start + i] = compute(
-                name, [known.get(x, values[x]) for x in operands[:, i]]
-            )
-    lags = np.empty((max((x.size for x in known.values()), default=1), len(graph.delays)))
-    for column, node in enumerate(graph.delays):
-        index = ~graph.nodes[node].operands[1]
-        lags[:, column] = known.get(index, values[index])
-    return lags
+            known[place.start + i] = compute(name, [known[x] for x in operands[:, i]])
+    return np.column_stack(np.broadcast_arrays(*(known[~lag] for lag in lags)))
 
 
 def lag_parameters(graph: Graph) -> list[int]:

@@ -14,6 +14,7 @@ from .digest import digest
 from .forcing import Entry, Forcings, Foreign
 from .traced import Traced
 from .tracing import graph_of
+from .verification import MOST_CALLS
 
 OfTime = Callable[..., object]
 
@@ -40,6 +41,7 @@ class Signal:
         instance_of(label, function, Callable, "a function of t")
         self.label, self._dt, self._states = label, dt, states
         self.function: OfTime | None = function
+        self._given: OfTime | None = function
         self.first = first
         self._first = self._call(first)
         self.shape = self._first.shape
@@ -51,7 +53,8 @@ class Signal:
         self.name = f"call {getattr(function, '__name__', type(function).__name__)} {self.shape}"
         with suppress(TypeError, ValueError):
             self._trace(function, math.copysign(dt or 1.0, first))
-        self.at(first)
+        for _ in range(1 if self.function is None else MOST_CALLS):
+            self.at(first)
         self.entries = [Entry(self, index) for index in range(self.size)]
 
     def _trace(self, function: OfTime, dt: float) -> None:
@@ -63,6 +66,14 @@ class Signal:
         if not any(isinstance(node.kind, Foreign) for node in graph.nodes):
             self._forcings = Forcings(graph, graph.results)
             self.function, self.name = None, f"traced {digest(graph)}"
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_given": self.function}  # A traced lambda need not pickle.
+
+    @property
+    def given(self) -> OfTime:
+        """The user's function, or in a copy from another process one that gives the same."""
+        return self.at if self._given is None else self._given
 
     @property
     def size(self) -> int:
@@ -85,10 +96,13 @@ class Signal:
         """All times in one call, if that gives what single calls do."""
         if len(t) > 8:
             with suppress(Exception), np.errstate(all="ignore"):
-                table, some = np.asarray(function(t.copy()), float), slice(None, None, len(t) // 4)
+                table, some = np.asarray(function(t.copy()), float), slice(None, None, len(t) // 8)
                 single = [self._call(x) for x in t[some]]
-                if len(table) == len(t) and np.array_equal(table[some], single, equal_nan=True):
+                if np.array_equal(table[some], single, equal_nan=True):
                     return table.reshape(len(t), self.size)
+        if not self.shape:
+            with suppress(Exception), np.errstate(all="ignore"):  # The slow way names the fault.
+                return real_array("", [*map(function, t)], allow_nan=True).reshape(len(t), 1)
         rows = [self._call(x) for x in t]
         if wrong := [x.shape for x in rows if x.size != self.size]:
             raise ValueError(f"{self.label} gave the shape {self.shape}, and then {wrong[0]}")

@@ -203,7 +203,7 @@ def test_a_parameter_that_is_a_function_of_t(name):
     swapped, u = model.replace(u=INPUTS[name]), INPUTS[name]
     assert list(swapped.parameters) == ["order_x", "k"]
     assert swapped != model
-    assert swapped.params["u"](0.5) == pytest.approx(u(0.5))
+    assert swapped.params["u"] is u
     for each, function in ((swapped, u), (model, np.sin)):
         truth = literal(lambda t, x, _, f=function: f(round(t, 9)) - x, 0.6, [1], 30, dt=0.1)
         assert_close(ff.simulate(each, 1, 30).center, truth)
@@ -234,7 +234,9 @@ def test_variable_orders_one_each():
         x[-1], [0.07616300791910907, run(scalar(halve, 0.7), 1, 20)[-1], 0.44827994605291677]
     )
     model = scalar(halve, orders[0])
+    assert model.order == orders[0]
     assert not model.parameters
+    assert ff.sensitivities(model, np.ones((99, 1)), 5).shape == (99, 6, 1, 0)
     assert model.replace(order=orders[2]) == scalar(halve, orders[2]) != model
 
 
@@ -295,6 +297,7 @@ REFUSED = {
     "multiple of dt=0.1; got 0.25": lambda: lagged(0.25, dt=0.1),
     "multiple of dt=1; got 1000000.1": lambda: lagged(1e6 + 0.1),
     "multiple of dt=1; got 1.5": lambda: ff.sweep(lagged(1), 1, 5, {"tau": [1, 1.5]}),
+    "lag is a fuzzy number": lambda: scalar(lambda t, x, p: ff.delayed(x, FUZZY), 1),
     "lag can be up to": lambda: lagged(1e12),
     "lag depends on t": lambda: lagged(np.sin),
     "not an expression": lambda: scalar(lambda t, x, p: ff.delayed(2 * x, 1), 1),

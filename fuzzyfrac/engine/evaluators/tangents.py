@@ -14,7 +14,7 @@ from ..loop import Run, Window
 from ..problem import Code
 from ..schedule import Batch, plan
 from ..tiles import Tile
-from .crisp import CenterLoop, Trajectories, empty_trajectories
+from .crisp import CenterLoop, Trajectories, empty_trajectories, trajectories
 from .evaluator import Evaluator, Matrix, chain, chain_columns
 
 MOST_COLUMNS = 19
@@ -128,6 +128,8 @@ def derivatives(batch: Batch, unknown_of: Integers, count: int, pool: Pool) -> D
     `unknown_of` says which of them each parameter is, and then each start if it goes that far.
     It is -1 for a fixed one. Values with the same number move together.
     """
+    if not count:  # A model with a variable order may have no parameters.
+        return Derivatives(*trajectories(batch, pool), np.empty((*batch.shape, 0)))
     graph = batch.problem.step
     unknown_of = np.concatenate([unknown_of, np.full(graph.size - len(unknown_of), -1)])
     shared = np.delete(unknown_of[: graph.parameters], list(batch.problem.varying))
