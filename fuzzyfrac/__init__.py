@@ -14,6 +14,7 @@ from .forecasting.forecaster import Forecaster
 from .fuzzy.number import FuzzyNumber, trapezoidal, triangular
 from .learning.derivatives import energy, energy_gradient, sensitivities
 from .learning.train import FitWarning, Training, train
+from .models.differential import DifferentialSystem
 from .models.network import Network
 from .models.system import System
 from .models.variable_order import VariableOrder
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from . import plot
 
 __all__ = [
+    "DifferentialSystem",
     "DivergenceWarning",
     "Experiment",
     "FitWarning",

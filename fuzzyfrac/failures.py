@@ -33,6 +33,8 @@ class Failures(NamedTuple):
     unsettled: int = 0  # Runs in which "search" reached max_runs.
     unsettled_at: float = math.inf  # A time, not a step.
     max_runs: int = 0
+    inverted: int = 0  # Runs in which a cut of "hukuhara-ii" turned inside out.
+    inverted_at: float = math.inf
 
     @classmethod
     def of(cls, diverged_at: Floats, lost_at: Floats | None = None) -> Failures:
@@ -62,14 +64,27 @@ class Failures(NamedTuple):
             self.unsettled + other.unsettled,
             min(self.unsettled_at, other.unsettled_at),
             max(self.max_runs, other.max_runs),
+            self.inverted + other.inverted,
+            min(self.inverted_at, other.inverted_at),
         )
 
     def _among(self, count: int, lead: str = "") -> str:
         return f" in {count} of {self.runs} runs{lead}" if self.runs > 1 else ""
 
-    def warn(self, stacklevel: int = 3) -> None:
+    def warn(self, stacklevel: int = 3, times: Floats | None = None) -> None:
+        """A differential equation's steps are indices into its `times`."""
+
+        def at(step: float) -> str:
+            return f"at step {step:.0f}" if times is None else f"by t={times[int(step)]:g}"
+
         sentences = []
-        if self.diverged:
+        if self.diverged and times is not None:
+            sentences.append(
+                "The solution blew up, left a function's domain or could not be continued"
+                f"{self._among(self.diverged, ', first')} {at(self.diverged_at)}. Results are NaN "
+                "from `diverged_at` on, which is an index into `times`."
+            )
+        elif self.diverged:
             sentences.append(
                 "The centre overflowed or left a function's "
                 f"domain{self._among(self.diverged, ', first')} at step {self.diverged_at:.0f}. "
@@ -78,7 +93,13 @@ class Failures(NamedTuple):
         if self.lost:
             sentences.append(
                 f"A cut overflowed or left a function's domain{self._among(self.lost, ', first')} "
-                f"at step {self.lost_at:.0f}, and is (-inf, inf) from then on."
+                f"{at(self.lost_at)}, and is (-inf, inf) from then on."
+            )
+        if self.inverted:
+            sentences.append(
+                f"A cut turned inside out{self._among(self.inverted, ', first')} "
+                f'{at(self.inverted_at)}. The "hukuhara-ii" solution ends there, and is NaN from '
+                'then on. Use method="search" for the values that trajectories reach.'
             )
         if self.unproven:
             sentences.append(

@@ -43,11 +43,11 @@ class Problem(NamedTuple):
 
         def bind() -> tuple[Code, Forcings]:
             programs = _PROGRAMS.setdefault(self.step, {})
-            program, forcings = _recent(programs, variant, lambda: lower(self.step, variant))
+            program, forcings = recent(programs, variant, lambda: lower(self.step, variant))
             values = self.step.values(self.table.centers)
             return Code(program, values, _aligned(values, program.entries)), forcings
 
-        return _recent(_CODES.setdefault(self.table, {}), (self.step, variant), bind)
+        return recent(_CODES.setdefault(self.table, {}), (self.step, variant), bind)
 
 
 # Each entry goes when its model does.
@@ -56,7 +56,7 @@ _CODES: WeakKeyDictionary[ParameterTable, dict[tuple[Graph, Variant], tuple[Code
 _CODES = WeakKeyDictionary()
 
 
-def _recent(cache: dict[Key, Cached], key: Key, make: Callable[[], Cached]) -> Cached:
+def recent(cache: dict[Key, Cached], key: Key, make: Callable[[], Cached]) -> Cached:
     if (found := cache.get(key)) is None:
         if len(cache) >= 8:
             cache.clear()

@@ -10,6 +10,7 @@ from .arrays import Doubles, Ints, Packs, Scratch
 from .control import Variable, loop, repeat_while, switch, when
 from .kernel import F, I, N, Workspace, kernel, read_only
 from .product import product
+from .subroutine import subroutine
 from .values import LANES, Index, Int, Mask, Pack, Real, Truth, choose, smaller
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "read_only",
     "repeat_while",
     "smaller",
+    "subroutine",
     "switch",
     "when",
 ]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 from llvmlite import ir
 
-from .control import loop, when
+from .control import V, loop, when
 from .emitter import Emitted, KernelError, allocate, call, emitter
 from .values import DOUBLE, INDEX, LANES, PACK, Index, Int, Pack, Real, smaller, splat
 
@@ -33,7 +33,7 @@ class Array:
             raise KernelError(f"{len(indices)} indices are too many for {len(self.shape)} axes")
         offset, rest = Int.of(0), self.shape[len(indices) :]
         for position, size in zip(indices, self.shape, strict=False):
-            _check_bounds(Int.of(position), size)
+            check_bounds(Int.of(position), size)
             offset = offset * size + position
         first = emitter.builder.gep(self._data.code, [math.prod(rest, start=offset).code])
         return type(self)(first, rest, self.is_constant)
@@ -43,7 +43,7 @@ class Array:
         start = emitter.builder.gep(self._data.code, [Int.of(first).code])
         view = type(self)(start, shape, self.is_constant)
         if emitter.fail_out_of_bounds:
-            _check_bounds(first + view.size, self.size + 1)
+            check_bounds(first + view.size, self.size + 1)
         return view
 
     def _address(self, place: Place) -> ir.Value:
@@ -156,7 +156,7 @@ class Packs(_Reals):
         return Doubles(self._data.code, (*self.shape, LANES))
 
 
-def _check_bounds(position: Int, size: Int) -> None:
+def check_bounds(position: Int, size: Int) -> None:
     """All checks share one exit. With Numba's own, one for each, a kernel compiles for minutes."""
     builder = emitter.builder
     if emitter.fail_out_of_bounds is None:
@@ -169,6 +169,22 @@ def _check_bounds(position: Int, size: Int) -> None:
     is_inside = builder.icmp_unsigned("<", position.code, size.code)
     builder.cbranch(is_inside, inside, emitter.out_of_bounds)
     builder.position_at_end(inside)
+
+
+class Cell(Generic[V]):
+    """Like a `Variable`, but in scratch space, so that it lasts from one call to the next."""
+
+    def __init__(self, array: Ints | Packs, kind: type[V]) -> None:
+        self._array = array
+        self._kind: type[V] = kind
+
+    @property
+    def value(self) -> V:
+        return self._kind(self._array._load(0))
+
+    @value.setter
+    def value(self, value: V | float) -> None:
+        self._array._store(0, self._kind.of(value).code)  # type: ignore[arg-type]
 
 
 A = TypeVar("A", bound=Array)
@@ -195,6 +211,12 @@ class Scratch:
 
     def ints(self, *shape: Index) -> Ints:
         return self._take(Ints, shape, 1)
+
+    def integer(self) -> Cell[Int]:
+        return Cell(self.ints(1), Int)
+
+    def pack(self) -> Cell[Pack]:
+        return Cell(self.packs(1), Pack)
 
     def _take(self, kind: type[A], shape: Sequence[Index], width: int) -> A:
         if self._is_claimed or emitter.blocks[-1] is not self._block:

@@ -79,6 +79,7 @@ def _emit(
     emitter.has_many_registers = "+avx512f" in context.codegen().magic_tuple()[2]
     emitter.fail_out_of_bounds = fail if context.enable_boundscheck else None
     emitter.out_of_bounds, emitter.leave = None, leave
+    emitter.subroutines = emitter.borrow = None
     result, done = allocate(INDEX(0)), builder.append_basic_block("leave")
     with block():
         buffer, arguments = map(symbolic, kinds.types, codes)

@@ -6,8 +6,12 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
+
+if TYPE_CHECKING:
+    from .subroutine import Subroutines
 
 
 class KernelError(TypeError):
@@ -24,6 +28,8 @@ class Emitter:
     out_of_bounds: ir.Block | None
     leave: Callable[[ir.Value], None]  # Return this integer from the kernel.
     root: FrameType | None
+    subroutines: Subroutines | None  # Made when the first one is called.
+    borrow: Callable[[ir.Value], ir.Value] | None  # In a subroutine: get a value of the kernel's.
 
 
 emitter = Emitter()
@@ -43,6 +49,8 @@ class Emitted:
     def code(self) -> ir.Value:
         if not self.exists:
             raise KernelError("a value is used outside the block that made it: use a Variable")
+        if emitter.borrow and self._block is emitter.blocks[0]:
+            return emitter.borrow(self._code)
         return self._code
 
 

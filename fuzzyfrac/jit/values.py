@@ -131,7 +131,15 @@ class Pack(Value):
 
     @staticmethod
     def lane_numbers() -> Pack:
-        return Pack(PACK([float(lane) for lane in range(LANES)]))
+        return Pack.of_lanes(range(LANES))
+
+    @staticmethod
+    def of_lanes(numbers: Iterable[float]) -> Pack:
+        return Pack(PACK([float(number) for number in numbers]))
+
+    def lane(self, number: Index) -> Pack:
+        """That lane's value, in every lane."""
+        return Pack(splat(emitter.builder.extract_element(self.code, Int.of(number).code)))
 
     def apply(self, intrinsic: str, *others: Pack) -> Pack:
         return Pack(call(f"{intrinsic}.v{LANES}f64", PACK, self.code, *(x.code for x in others)))

@@ -7,6 +7,7 @@ from ..engine.energy import fit_of
 from ..engine.evaluators.adjoint import Fit
 from ..engine.problem import Problem
 from ..labels import by_state
+from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..simulation.options import check_model
 
@@ -17,6 +18,11 @@ def read_data(
     model: Model, inputs: object, targets: object, steps: object, prefix: str = ""
 ) -> Fit:
     check_model(model)
+    if isinstance(model, DifferentialSystem):
+        raise TypeError(
+            "train, energy and energy_gradient count steps, so they cannot take a "
+            "DifferentialSystem. Use ff.fit, or ff.sensitivities with times."
+        )
     steps, states = whole_number("steps", steps, 1, MAX_STEPS), len(model.states)
     x = real_array(
         f"{prefix}inputs", by_state(f"{prefix}inputs", inputs, model.states, 1, model.outputs)

@@ -9,48 +9,49 @@ from functools import lru_cache
 import numpy as np
 import xarray as xr
 
-from ..checks import MAX_STEPS, Floats, require_memory, whole_number
+from ..checks import Floats, require_memory
 from ..engine.energy import energies
-from ..engine.evaluators.tangents import derivatives
 from ..engine.problem import Problem
-from ..engine.schedule import Batch
 from ..failures import DivergenceWarning, Failures
 from ..models.model import Model
-from ..simulation.layout import frozen, times
-from ..simulation.options import read_initial
+from ..simulation.engines import batch_of, derivatives
+from ..simulation.layout import frozen, row_times
+from ..simulation.options import read_initial, read_options, read_span
 from ..threads import Pool
 from .data import read_data
 
 
-def sensitivities(model: Model, initial: object, steps: int) -> xr.DataArray:
+def sensitivities(
+    model: Model, initial: object, steps: int | None = None, *, times: object = None
+) -> xr.DataArray:
     """∂center/∂θ by the paper's forward equations (64-72), over (t, state, parameter).
 
-    Starts shaped (n, state) add a leading `sample` dimension.
+    Starts shaped (n, state) add a leading `sample` dimension. A `DifferentialSystem` takes `times`
+    in place of `steps`.
 
     >>> network = ff.Network(0.0, 0.0, order=0.5)
     >>> ff.sensitivities(network, 1.0, 2).sel(state="x1", parameter="order_x1").values.tolist()
     [0.0, 1.0, 1.0]
     """
     start = read_initial(model, initial)
-    steps, count = whole_number("steps", steps, 0, MAX_STEPS), len(model.parameters)
+    (steps, span), count = read_span(model, steps, times), len(model.parameters)
     size = 8.0 * (steps + 1) * (np.size(start.center) + len(model.outputs)) * (count + 1)
     require_memory(size, "the sensitivities", "Use fewer steps, or energy_gradient.")
-    kept, starts = np.arange(steps + 1), np.array(start.center, ndmin=2, order="C")
+    options = read_options(model, False, None if times is not None else steps, times=span)
+    starts, t = np.array(start.center, ndmin=2, order="C"), row_times(model, options)
     with Pool.create(progress=None, label="sensitivities") as pool:
-        batch = Batch(Problem(model.step, model.table), starts, steps, kept)
+        problem = Problem(model.step, model.table)
+        batch = batch_of(model, problem, starts, options.kept, options.span)
         out = derivatives(batch, np.arange(count), count, pool)
     failures = Failures.of(out.diverged_at)
-    failures.warn()
+    failures.warn(times=span)
     if not failures.diverged and not np.isfinite(out.slopes).all():
         step = np.argmin(np.isfinite(out.slopes).all(axis=(0, 2, 3)))
+        place = f"step {step}" if span is None else f"t={t[step]:g}"
         warnings.warn(
-            f"A sensitivity overflowed, or does not exist, at step {step}.", DivergenceWarning, 2
+            f"A sensitivity overflowed, or does not exist, at {place}.", DivergenceWarning, 2
         )
-    coords = {
-        "t": times(model, kept),
-        "state": [*model.states, *model.outputs],
-        "parameter": list(model.parameters),
-    }
+    coords = {"t": t, "state": [*model.states, *model.outputs], "parameter": list(model.parameters)}
     if start.ndim == 2:
         coords = {"sample": np.arange(len(starts)), **coords}
     return xr.DataArray(

@@ -12,6 +12,7 @@ from ..checks import Floats, brief, instance_of, real_array
 from ..labels import by_state
 from .digest import digest
 from .forcing import Entry, Forcings, Foreign
+from .graph import Graph
 from .traced import Traced
 from .tracing import graph_of
 from .verification import MOST_CALLS
@@ -42,6 +43,7 @@ class Signal:
         self.label, self._dt, self._states = label, dt, states
         self.function: OfTime | None = function
         self._given: OfTime | None = function
+        self.graph: Graph | None = None  # If it was traced.
         self.first = first
         self._first = self._call(first)
         self.shape = self._first.shape
@@ -64,7 +66,7 @@ class Signal:
 
         graph = graph_of(self.label, build, self.size, np.empty(0), dt)
         if not any(isinstance(node.kind, Foreign) for node in graph.nodes):
-            self._forcings = Forcings(graph, graph.results)
+            self.graph, self._forcings = graph, Forcings(graph, graph.results)
             self.function, self.name = None, f"traced {digest(graph)}"
 
     def __getstate__(self) -> dict[str, object]:

@@ -65,11 +65,15 @@ def times(model: Model, kept: Integers) -> Integers | Floats:
     return kept if model.dt == 1 else forcing.times(kept, model.dt)
 
 
+def row_times(model: Model, options: Options) -> Integers | Floats:
+    kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
+    return times(model, kept) if options.times is None else options.times[kept]
+
+
 def as_result(
     variables: Mapping[str, Values], model: Model, options: Options, leading: Mapping[Hashable, int]
 ) -> xr.Dataset:
-    kept = options.kept if options.arrangement is None else options.kept[options.arrangement]
-    t, names = times(model, kept), model.states + model.outputs
+    t, names = row_times(model, options), model.states + model.outputs
     if len(t) > MAX_CACHED_STEPS:
         return labelled(variables, t, names, options.levels, leading).assign_attrs(
             attributes(model, options)
@@ -108,9 +112,7 @@ def frozen(template: Labelled) -> Labelled:
 
 
 def attributes(model: Model, options: Options) -> dict[Hashable, str | float]:
-    tolerance: dict[Hashable, str | float] = (
-        {"rtol": options.rtol} if options.method != "hukuhara" else {}
-    )
+    tolerance: dict[Hashable, str | float] = {"rtol": options.rtol} if options.has_rtol else {}
     return {
         "model": model.description,
         "method": options.method,

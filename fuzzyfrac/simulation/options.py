@@ -13,24 +13,28 @@ from ..checks import (
     instance_of,
     one_of,
     positive_number,
+    real_array,
     require_memory,
     unit_interval,
     whole_number,
 )
 from ..fuzzy.number import FuzzyNumber, as_fuzzy
 from ..labels import by_state
+from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..models.network import Network
 
 DEFAULT_LEVELS = 101
+WIDEST_SPAN = 1e100  # Of a differential equation's times, and their ratio.
 MAX_LEVELS = 1_000_001
-METHODS = ("hukuhara", "search", "zadeh")
+METHODS = ("hukuhara", "hukuhara-ii", "search", "zadeh")
 SMALLER_RESULT = "Return fewer steps with `keep`; a sweep can also `reduce` or `store` its blocks."
 
 
 @dataclass(frozen=True)
 class Options:
-    steps: int
+    steps: int  # With `times`, the last index into those.
+    times: Floats | None
     levels: Floats
     kept: Integers  # Ascending, each step once.
     arrangement: Integers | None  # Positions in `kept`, if `keep` asked for another order.
@@ -39,10 +43,19 @@ class Options:
     max_boxes: int | None
     max_runs: int | None
     is_fuzzy: bool
+    is_strict: bool = True  # Whether a run that the solver gives up is an error. Not in a sweep.
+
+    @property
+    def span(self) -> int | Floats:
+        return self.steps if self.times is None else self.times
+
+    @property
+    def has_rtol(self) -> bool:
+        return self.method in ("search", "zadeh")
 
 
 def check_model(model: object) -> None:
-    instance_of("model", model, Model, "an ff.Network or an ff.System")
+    instance_of("model", model, Model, "an ff.Network, an ff.System or an ff.DifferentialSystem")
 
 
 def read_initial(model: Model, initial: object) -> FuzzyNumber:
@@ -67,6 +80,7 @@ def read_options(
     is_fuzzy: bool,
     steps: object,
     *,
+    times: object = None,
     levels: object = None,
     keep: object = slice(None),
     method: object = None,
@@ -74,7 +88,17 @@ def read_options(
     max_boxes: object = None,
     max_runs: object = None,
 ) -> Options:
-    steps = whole_number("steps", steps, 0, MAX_STEPS)
+    steps, times = read_span(model, steps, times)
+    if times is not None and (method == "zadeh" or (method is None and is_fuzzy)):
+        raise ValueError(
+            (
+                'method="zadeh" cannot bound the error of a DifferentialSystem\'s solver.'
+                if method
+                else "method must be named for a fuzzy DifferentialSystem."
+            )
+            + ' Use method="search" for the values that trajectories from the cuts can reach, or '
+            '"hukuhara" or "hukuhara-ii" for a solution under that derivative.'
+        )
     if method is None and is_fuzzy and not isinstance(model, Network):
         raise ValueError(
             'method must be named for a fuzzy System. Use method="search" for the values that '
@@ -83,6 +107,7 @@ def read_options(
         )
     return Options(
         steps,
+        times,
         read_levels((DEFAULT_LEVELS if is_fuzzy else 1) if levels is None else levels),
         *_read_keep(keep, steps),
         method=METHODS[0] if method is None else one_of("method", method, METHODS),
@@ -91,6 +116,36 @@ def read_options(
         max_runs=None if max_runs is None else whole_number("max_runs", max_runs, 1, 10**12),
         is_fuzzy=is_fuzzy,
     )
+
+
+def read_span(model: Model, steps: object, times: object) -> tuple[int, Floats | None]:
+    """Whichever of the two the model takes. With times, the steps are their last index."""
+    if not isinstance(model, DifferentialSystem):
+        if times is not None:
+            raise TypeError(
+                f"times is for a DifferentialSystem. A {type(model).__name__} takes steps, a whole "
+                "number; `keep` picks which of them to return."
+            )
+        return whole_number("steps", steps, 0, MAX_STEPS), None
+    if steps is not None or times is None:
+        raise TypeError(
+            "a DifferentialSystem picks its own steps. In place of steps, pass the times to "
+            "return by name, as in times=np.linspace(0, 20, 201)."
+        )
+    t = real_array("times", times)
+    if t.ndim != 1 or not t.size:
+        raise ValueError(f"times must be a list of one or more times; got {brief(times)}")
+    if t[0] < 0:
+        raise ValueError(f"times must be 0 or later, since the start is at t=0; got {t[0]:g}")
+    if not (rises := t[1:] > t[:-1]).all():
+        i = int(rises.argmin())
+        raise ValueError(f"times must ascend; got {t[i]:g} and then {t[i + 1]:g}, at index {i + 1}")
+    if t[-1] and not (first := t[int(t[0] == 0)]) / max(1, t[-1]) >= 1 / WIDEST_SPAN:
+        raise ValueError(
+            f"times above 0 must lie within 100 decades of 1 and of each other; got {first:g} "
+            f"to {t[-1]:g}"
+        )
+    return len(t) - 1, t + 0.0
 
 
 def read_levels(levels: object) -> Floats:

@@ -13,7 +13,7 @@ from ..failures import Failures
 from ..fuzzy.number import shape_of
 from ..models.model import Model
 from ..threads import Pool
-from .layout import VARIABLES, attributes, times
+from .layout import VARIABLES, attributes, row_times
 from .options import read_initial, read_options
 from .solve import runs_of
 
@@ -24,8 +24,9 @@ def propagate(
     quantity: Quantity,
     model: Model,
     initial: object,
-    steps: int,
+    steps: int | None = None,
     *,
+    times: object = None,
     levels: object = None,
     rtol: float = 0.01,
     max_runs: int | None = None,
@@ -37,7 +38,7 @@ def propagate(
     Args:
         quantity: A function of crisp runs, which come as a DataArray over (run, t, state). It must
             keep `run`, and treat each run on its own. It needs no derivative.
-        model, initial, steps, levels, rtol, max_runs, workers, progress: As for `simulate`.
+        model, initial, steps, times, levels, rtol, max_runs, workers, progress: As for `simulate`.
 
     Returns:
         A Dataset with `center`, and `lower` and `upper` over (…, r). `lower_at` and `upper_at`,
@@ -52,7 +53,14 @@ def propagate(
     start = read_initial(model, initial)
     is_fuzzy = model.table.fuzzy is not None or bool(shape_of(start).has_spread().any())
     options = read_options(
-        model, is_fuzzy, steps, levels=levels, method="search", rtol=rtol, max_runs=max_runs
+        model,
+        is_fuzzy,
+        steps,
+        times=times,
+        levels=levels,
+        method="search",
+        rtol=rtol,
+        max_runs=max_runs,
     )
     require_memory(512.0 * len(options.kept) * len(model.states), "the runs", "Use fewer steps.")
     runs, spreads = runs_of(model, start, options)
@@ -67,7 +75,7 @@ def propagate(
 
     with Pool.create(workers, progress, "propagate") as pool:
         coords = xr.Coordinates(
-            {"t": times(model, options.kept), "state": [*model.states, *model.outputs]}
+            {"t": row_times(model, options), "state": [*model.states, *model.outputs]}
         )
         central = runs.run(runs.centers[:1], pool.part(0.0)).center
         template = _apply(quantity, np.nan_to_num(central), coords).isel(run=0, drop=True)
@@ -101,7 +109,7 @@ def propagate(
             return reached.failures
 
         failures = for_each_point(work, len(runs.centers), pool)
-    failures.warn()
+    failures.warn(times=options.times)
     inputs = [names[source] for source in listed]
     each = [_labelled(found[point], template, options.levels, inputs) for point in sorted(found)]
     result = each[0]

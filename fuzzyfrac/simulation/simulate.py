@@ -13,8 +13,9 @@ from .solve import Variations, solve
 def simulate(
     model: Model,
     initial: object,
-    steps: int,
+    steps: int | None = None,
     *,
+    times: object = None,
     levels: object = None,
     keep: object = slice(None),
     method: str | None = None,
@@ -27,16 +28,18 @@ def simulate(
     """Run a model from a fuzzy or crisp start, with its full memory.
 
     Args:
-        model: A `Network` or a `System`.
+        model: A `Network`, a `System` or a `DifferentialSystem`.
         initial: x(0), shaped (state,): a FuzzyNumber, numbers, or a list that mixes both.
             The shape (n, state) runs n starts and adds a `sample` dimension.
         steps: How many steps to take.
+        times: For a `DifferentialSystem`, in place of `steps`: the times to return. They ascend
+            from 0 or later, at any spacing.
         levels: A count n, for r = k/(n-1), or the levels themselves. A count of 1 is r = 1 alone.
             The default is 101, or 1 when nothing is fuzzy.
-        keep: The steps to return, as a NumPy index into 0..steps.
+        keep: The steps to return, as a NumPy index into 0..steps, or into `times`.
         method: "search", for the values that trajectories from the cuts can reach; "zadeh", for
-            a guaranteed enclosure of those; or "hukuhara", the paper's Algorithm 1 and a Network's
-            default. A fuzzy System must name one.
+            a guaranteed enclosure of those; "hukuhara", the paper's Algorithm 1 and a Network's
+            default; or "hukuhara-ii", whose cuts may shrink. Other fuzzy models must name one.
         rtol: For "search", the error allowed in each end, as a fraction of that cut's width. For
             "zadeh", the gap allowed between outer and attained bounds, as a fraction of the
             widest cut at that step and state.
@@ -61,6 +64,7 @@ def simulate(
         model,
         is_fuzzy,
         steps,
+        times=times,
         levels=levels,
         keep=keep,
         method=method,
@@ -70,5 +74,5 @@ def simulate(
     )
     with Pool.create(workers, progress, "simulate") as pool:
         variables, failures = solve(model, start, options, pool, Variations())
-    failures.warn()
+    failures.warn(times=options.times)
     return as_result(variables, model, options, {"sample": len(start)} if start.ndim == 2 else {})

@@ -1,24 +1,30 @@
 """Run a batch of points by the method that was asked for."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..checks import Floats, require_memory
-from ..engine.evaluators.crisp import trajectories
+from ..engine.collocation.envelopes import solve_levels
+from ..engine.collocation.runs import TimedBatch
 from ..engine.evaluators.hukuhara import Envelopes, Spreads, empty_envelopes, fill_envelopes
+from ..engine.evaluators.shrinking import shrink_levels
+from ..engine.levels import fill_by_level
 from ..engine.problem import Problem
-from ..engine.schedule import Batch, seconds_per_column
+from ..engine.schedule import seconds_per_column
 from ..extension.levels import Settings
-from ..extension.runs import Runs, is_linear, stepping
+from ..extension.runs import Runs, is_linear
 from ..extension.search import fill_by_search, typical_seconds
 from ..extension.zadeh import seconds_per_box, tighten
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber, shape_of
 from ..jit import LANES
 from ..models.model import Model
+from ..program.delays import lag_parameters
 from ..threads import Pool
+from .engines import AnyBatch, batch_of, searchable, trajectories
 from .layout import Values
 from .options import SMALLER_RESULT, Options
 
@@ -56,15 +62,18 @@ def result_bytes(model: Model, options: Options, points: float) -> float:
 def seconds_per_run(model: Model, options: Options) -> float:
     """Roughly, for one start at one point of a large sweep."""
     batch = _batch(model, np.zeros((1, len(model.states))), options, Variations())
-    program, levels = batch.problem.lowered()[0].program, len(options.levels) * options.is_fuzzy
+    levels = len(options.levels) * options.is_fuzzy
+    if options.is_fuzzy and options.method == "search":
+        return typical_seconds(searchable(model, batch), levels)
+    if isinstance(batch, TimedBatch):
+        return (1 + 4 * levels) * searchable(model, batch).seconds
+    program = batch.problem.lowered()[0].program
     seconds = (
         (1 + 2 * levels) * (options.steps + 4) * seconds_per_column(program, options.steps) / LANES
     )
     if options.is_fuzzy and options.method == "zadeh":
         boxes = 0 if is_linear(program) else min(HARD_BOXES, options.max_boxes or HARD_BOXES)
         seconds += 1e-3 + boxes * seconds_per_box(batch, batch.centers.shape[1], levels)
-    if options.is_fuzzy and options.method == "search":
-        seconds = typical_seconds(stepping(batch, model.dt), levels)
     return seconds
 
 
@@ -75,19 +84,13 @@ def solve(
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
     batch = _batch(model, starts, options, variations)
-    if (
-        options.method != "search"
-        and min(batch.problem.fuzzy, default=np.inf) < model.table.names.orders
-    ):
-        raise ValueError(
-            f'method="{options.method}" cannot take a fuzzy order. Use method="search".'
-        )
+    _check_method(model, batch, options.method)
     if model.implicit and options.is_fuzzy and options.method != "search":
         raise ValueError(
             f'method="{options.method}" cannot take implicit=True. Use method="search".'
         )
     if options.is_fuzzy:
-        variables, failures = _solve_fuzzy(batch, model.dt, start, variations, options, pool)
+        variables, failures = _solve_fuzzy(model, batch, start, variations, options, pool)
     else:
         variables, failures = _solve_crisp(batch, options, pool)
 
@@ -97,11 +100,32 @@ def solve(
     return Solution(variables | {"diverged_at": diverged_at}, failures)
 
 
+def _check_method(model: Model, batch: AnyBatch, method: str) -> None:
+    problem, orders = batch.problem, model.table.names.orders
+    if method != "search" and problem.fuzzy:
+        is_lag = not set(problem.fuzzy).isdisjoint(lag_parameters(model.equation))
+        if is_lag or min(problem.fuzzy) < orders:
+            raise ValueError(
+                f'method="{method}" cannot take a fuzzy {"lag" if is_lag else "order"}. Use '
+                'method="search".'
+            )
+    if method == "hukuhara-ii":
+        swept = dict(zip(problem.varying, batch.centers.T[len(model.states) :], strict=True))
+        highest = max(
+            (np.max(swept.get(i, model.table.centers[i])) for i in range(orders)), default=0
+        )
+        if model.operator != "caputo" or highest > 1:
+            raise ValueError(
+                'method="hukuhara-ii" needs operator="caputo" and orders up to 1; got '
+                f'"{model.operator}" and an order of {highest:g}. Use method="search".'
+            )
+
+
 def _attained_names(options: Options) -> list[str]:
     return ["attained_lower", "attained_upper"] if options.method == "zadeh" else []
 
 
-def _solve_crisp(batch: Batch, options: Options, pool: Pool) -> Solution:
+def _solve_crisp(batch: AnyBatch, options: Options, pool: Pool) -> Solution:
     out = trajectories(batch, pool)
     shape = (*out.center.shape, len(options.levels))
     ends = {name: np.empty(shape) for name in ("lower", "upper", *_attained_names(options))}
@@ -111,15 +135,15 @@ def _solve_crisp(batch: Batch, options: Options, pool: Pool) -> Solution:
 
 
 def _solve_fuzzy(
-    batch: Batch,
-    dt: float,
+    model: Model,
+    batch: AnyBatch,
     start: FuzzyNumber,
     variations: Variations,
     options: Options,
     pool: Pool,
 ) -> Solution:
     (points, sources), levels = batch.centers.shape, len(options.levels)
-    out = empty_envelopes(batch, levels)
+    out = empty_envelopes(batch.shape, levels)
     attained = {name: np.empty_like(out.lower) for name in _attained_names(options)}
     # Many starts go in blocks, or their spreads could take more memory than the result.
     size = max(1, SPREADS_PER_BLOCK // (sources * levels)) if variations.count == 1 else points
@@ -133,14 +157,23 @@ def _solve_fuzzy(
         share = pool.part(len(part.centers) / points)
         if options.method == "search":
             search = Settings(options.rtol, options.max_runs)
-            failures += fill_by_search(block, stepping(part, dt), spreads, search, share)
+            failures += fill_by_search(block, searchable(model, part), spreads, search, share)
+        elif isinstance(part, TimedBatch) or options.method == "hukuhara-ii":
+            block.center[:], block.diverged_at[:] = trajectories(part, share.part(0.0))
+            each = (
+                partial(solve_levels, part, options.method == "hukuhara-ii")
+                if isinstance(part, TimedBatch)
+                else partial(shrink_levels, part)
+            )
+            states = len(model.states)
+            failures += fill_by_level(block, each, part.centers, spreads, states, part.kept, share)
         elif attained:
             inner = [array[rows] for array in attained.values()]
             failures += tighten(
                 block,
                 inner,
                 part,
-                stepping(part, dt),
+                searchable(model, part),
                 spreads,
                 options.rtol,
                 options.max_boxes,
@@ -156,10 +189,10 @@ def _solve_fuzzy(
 def runs_of(model: Model, start: FuzzyNumber, options: Options) -> tuple[Runs, Spreads]:
     """What a search needs."""
     batch = _batch(model, np.atleast_2d(shape_of(start).center), options, Variations())
-    return stepping(batch, model.dt), _spreads(batch.problem, start, options.levels, Variations())
+    return searchable(model, batch), _spreads(batch.problem, start, options.levels, Variations())
 
 
-def _batch(model: Model, starts: Floats, options: Options, variations: Variations) -> Batch:
+def _batch(model: Model, starts: Floats, options: Options, variations: Variations) -> AnyBatch:
     (samples, states), table = starts.shape, model.table
     fuzzy = tuple(i for i in table.fuzzy_indices if i not in variations.parameters)
     varying = (*variations.parameters, *fuzzy)
@@ -171,7 +204,8 @@ def _batch(model: Model, starts: Floats, options: Options, variations: Variation
     for column, values in columns.items():
         centers[..., column] = values[:, None]
     problem = Problem(model.step_for(variations.parameters), table, varying, fuzzy)
-    return Batch(problem, centers.reshape(-1, centers.shape[-1]), options.steps, options.kept)
+    centers = centers.reshape(-1, centers.shape[-1])
+    return batch_of(model, problem, centers, options.kept, options.span, options.is_strict)
 
 
 def _spreads(

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..checks import Floats, Integers
+from ..models.differential import DifferentialSystem
 from ..program import digest as graphs
 from ..program.forcing import Forcings, Foreign, times
 from ..program.signals import Signal
@@ -34,10 +35,12 @@ def arguments(job: Job) -> dict[str, str]:
         "levels": options.levels,
         "model spread": [model.table.fuzzy_indices, cuts] if model.table.fuzzy_indices else None,
         "initial": [job.start.center, job.start.cut(options.levels)],
-        "steps": options.steps,
+        "steps": options.steps if options.times is None else None,
+        "times": options.times,
+        "tolerance": model.tolerance if isinstance(model, DifferentialSystem) else None,
         "keep": options.kept if options.arrangement is None else options.kept[options.arrangement],
         "method": options.method,
-        "rtol": options.rtol if options.method != "hukuhara" else None,
+        "rtol": options.rtol if options.has_rtol else None,
         "max_boxes": options.max_boxes if is_zadeh else None,
         "max_runs": options.max_runs if options.method == "search" else None,
         "model outputs": model.outputs or None,
@@ -104,23 +107,30 @@ def _foreign_forcings(job: Job) -> dict[int, np.ufunc]:
 
 
 def probe(job: Job, functions: Identity, points: int, pool: Pool) -> Probe:
-    steps = job.options.steps
-    some = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round().astype(np.int64)
-    table = Forcings(job.model.step, list(_foreign_forcings(job)))(some)
-    forcings = [x for column in table.T for x in sums(column)]
-    forcings += [x for signal in _called_signals(job) for x in sums(_sampled(job, signal, some))]
     unreduced = job.unreduced(job.grid.lattice(points), pool.part(0.0))[0]
     template = job.reduced(unreduced)
     layout = {str(name): [x.dtype.name, *map(str, x.dims)] for name, x in template.items()}
     outputs: Outputs = {
         "points": points,
         "release": __version__,
-        "forcings": forcings,
+        "forcings": [x for values in _sampled_functions(job) for x in sums(values)],
         "unreduced": _summary(unreduced[["lower", "upper", "center"]]),
         "reduced": _summary(template),
         "layout": digest(layout, {str(dim): size for dim, size in template.sizes.items()}),
     }
     return Probe(template, unreduced, functions, unchanged(functions, functions_of(job)), outputs)
+
+
+def _sampled_functions(job: Job) -> list[Floats]:
+    steps, foreign = job.options.steps, Forcings(job.model.step, list(_foreign_forcings(job)))
+    if job.options.times is not None:
+        t = np.linspace(0, job.options.times[-1], MAX_FORCING_TIMES)
+        called = [
+            x(0 * t[:1] if x is job.model.equation.history else t) for x in _called_signals(job)
+        ]
+        return [*foreign.at(t).T, *called]
+    some = np.linspace(0, steps - 1, min(steps, MAX_FORCING_TIMES)).round().astype(np.int64)
+    return [*foreign(some).T, *(_sampled(job, signal, some) for signal in _called_signals(job))]
 
 
 def _sampled(job: Job, signal: Signal, steps: Integers) -> Floats:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 
 import numpy as np
@@ -25,8 +26,8 @@ OPTIONS = list(inspect.signature(simulate).parameters)[3:]
 def sweep(
     model: Model,
     initial: object,
-    steps: int,
-    over: Mapping[str, object],
+    steps: int | None = None,
+    over: Mapping[str, object] | None = None,
     *,
     reduce: Callable[[xr.Dataset], xr.Dataset | xr.DataArray] | None = None,
     lazy: bool = False,
@@ -36,7 +37,8 @@ def sweep(
     """`simulate` at every point of a grid or a design, with the swept dimensions in front.
 
     Args:
-        model, initial, steps, **simulate_options: As for `simulate`.
+        model, initial, steps, **simulate_options: As for `simulate`. A `DifferentialSystem` takes
+            `times=` in place of `steps`.
         over: Values by name. A name is a key of `model.parameters`, "order" (every state's),
             "initial_<state>" (moves that state's peak) or "spread" (scales the initial spreads).
             Each list is a dimension. DataArrays that share a dimension vary together.
@@ -69,7 +71,8 @@ def sweep(
         simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
     )
     is_fuzzy = has_spread or not grid.swept.issuperset(model.table.fuzzy_indices)
-    job = Job(model, start, read_options(model, is_fuzzy, steps, **simulate_options), grid, reduce)
+    options = read_options(model, is_fuzzy, steps, **simulate_options)
+    job = Job(model, start, replace(options, is_strict=False), grid, reduce)
 
     if flag("lazy", lazy) and store is None:
         with _needing_dask("lazy=True"):
@@ -85,7 +88,7 @@ def sweep(
             result, failures = job.run({}, pool)
         else:
             result, failures = _in_blocks(job, pool)
-    failures.warn()
+    failures.warn(times=options.times)
     return result
 
 

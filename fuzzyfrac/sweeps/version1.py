@@ -99,7 +99,11 @@ def _spread(numbers: list[int]) -> list[int]:
 def _is_same_model(job: Job, description: str) -> bool:
     model, stored = job.model, json.loads(description)
     settings = [stored["states"], stored["operator"], stored["dt"]]
-    if model.outputs or settings != [list(model.states), model.operator, model.dt]:
+    if (
+        model.outputs
+        or job.options.times is not None
+        or settings != [list(model.states), model.operator, model.dt]
+    ):
         return False
     if "parameters" not in stored:  # They were not listed.
         return len(model.parameters) > 1000

@@ -37,6 +37,8 @@ FAILURE_FIELDS = {
     "unsettled_runs": ("unsettled", 0),
     "first_unsettled_time": ("unsettled_at", math.inf),
     "max_runs": ("max_runs", 0),
+    "inverted_runs": ("inverted", 0),
+    "first_inverted_step": ("inverted_at", math.inf),
 }
 
 

@@ -211,9 +211,9 @@ def hukuhara(
     CutLoop(scratch, cuts, run, spreads, states, out).run_window(window)
 
 
-def empty_envelopes(batch: Batch, levels: int) -> Envelopes:
-    points, cuts = len(batch.centers), (*batch.shape, levels)
-    return Envelopes(*map(np.empty, (batch.shape, (points,), cuts, cuts, (points, levels))))
+def empty_envelopes(shape: tuple[int, int, int], levels: int) -> Envelopes:
+    points, cuts = shape[0], (*shape, levels)
+    return Envelopes(*map(np.empty, (shape, (points,), cuts, cuts, (points, levels))))
 
 
 def fill_envelopes(out: Envelopes, batch: Batch, spreads: Spreads, pool: Pool) -> None:

@@ -1,0 +1,1 @@
+"""Caputo differential equations, solved by adaptive collocation at seven Radau nodes."""

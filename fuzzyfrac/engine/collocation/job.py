@@ -1,0 +1,81 @@
+"""What the solver's kernels are given, and what they give back."""
+
+from enum import IntEnum
+from typing import Generic, NamedTuple
+
+from ...jit import F, I, N
+from ..problem import Code
+
+
+class Wiring(NamedTuple, Generic[I, N]):
+    """The rows of a program that the solver fills or reads.
+
+    States are listed in the order in which Newton's method eliminates them.
+    """
+
+    position: I  # (state,): its place in the model.
+    states: I
+    drives: I  # The right-hand side.
+    orders: I
+    starts: I
+    rates: I
+    outputs: I
+    time: N
+    tables: I  # Functions of time that the engine lacks.
+    held: I  # (switch,): its value, which the solver holds fixed over a step.
+    guards: I  # Its operand.
+    is_floor: I  # Whether it is `floor`, and not `step`.
+    delayed: I  # (delay,)
+    lags: I
+    sources: I  # The state that is delayed.
+    echoes: N  # How many lags later a step still ends where a break returns.
+
+
+class Pattern(NamedTuple, Generic[I, N]):
+    """Where the Jacobian is not zero, and where its factors are not."""
+
+    first_entry: I  # (row + 1,)
+    column: I  # (entry,)
+    colour: I  # (column,): those of one colour share no row, so one tangent serves them all.
+    colours: N
+    reach: I  # (row,): the first column of its factors, and likewise a column's first row.
+    diagonal: I  # (row,): its diagonal block's place. The row's lie before, and the column's after.
+    blocks: N
+    is_costly: N  # Whether factoring takes much longer than evaluating the right-hand side.
+
+
+class Signals(NamedTuple, Generic[F, I]):
+    """What is known of time alone."""
+
+    edges: F  # (piece + 1,): from 0 to the end of the run.
+    pieces: F  # (piece, table, LANES): values at the points of `polynomials`.
+    stops: F  # Further times at which a step must end. Each point's ascend, and end with inf.
+    first_stop: I  # (point,) or (1,)
+
+
+class Status(IntEnum):
+    SOLVED = 0
+    DIVERGED = 1
+    SLIDING = 2
+    STALLED = 3
+    INVERTED = 4  # A cut turned inside out.
+    RUNNING = 5
+    CRAMPED = 6  # A lag reaches over more steps than there is room for.
+
+
+class Job(NamedTuple, Generic[F, I, N]):
+    code: Code[F, I, N]
+    wiring: Wiring[I, N]
+    pattern: Pattern[I, N]
+    signals: Signals[F, I]
+    centers: F  # (point, source)
+    times: F
+
+
+class Results(NamedTuple, Generic[F, I]):
+    values: F  # (point, time, result)
+    companions: F  # (point, time, result, companion): derivatives, or a cut's radius.
+    status: I  # (point,)
+    written: I  # The number of times that were reached.
+    reached: F  # The time at which the run ended.
+    steps: I  # Those that were tried.

@@ -1,0 +1,126 @@
+"""One step: Newton's method on x = known + own · rhs(x), and an estimate of the step's error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...jit import Int, Pack, Scratch, Truth, Variable, choose, loop, repeat_while, when
+from ...jit.maths import fmax, maximum, where
+from .accuracy import Accuracy
+from .factors import Factors
+from .fields import Field
+from .integrals import Integrals
+from .polynomials import at_nodes, columns_of, mismatch, peak, times
+
+MOST_ITERATIONS = 24
+CLOSE = 1e-3  # Newton's residue, as a share of the allowed error. It adds up from step to step.
+GOING, CONVERGED, FAILED = range(3)
+
+
+class Newton:
+    def __init__(
+        self, scratch: Scratch, field: Field, integrals: Integrals, accuracy: Accuracy
+    ) -> None:
+        self.field, self.integrals, self.accuracy = field, integrals, accuracy
+        self.factors = Factors(scratch, field, integrals.own)
+
+    def solve(self, refresh: Callable[[], None], is_exact: Truth) -> Truth:
+        """Solve for the field's values, and then for their derivatives with the same factors.
+
+        `refresh` runs before each evaluation. `is_exact` says that it changes nothing. Where
+        factors are costly, the first try leaves out the coupling, as suits what is not stiff.
+        """
+        field, is_coupled = self.field, self.factors.is_coupled
+        outcome, stage = Variable(Int.of(GOING)), Variable(Int.of(0))
+        is_coupled.value = 1 - field.pattern.is_costly
+        with repeat_while(lambda: outcome.value == GOING):
+            with when(stage.value == 0):
+                for u in loop(field.size):
+                    for c in loop(field.columns):
+                        field.values[u, c] = field.values[u, c].lane(0)
+            is_solved = self._iterate(stage.value, refresh, is_exact)
+            is_last = (stage.value == 1) | (Int.of(field.columns) == 1)
+            failed = choose(is_coupled.value > 0, FAILED, GOING)
+            outcome.value = choose(is_solved, choose(is_last, CONVERGED, GOING), failed)
+            stage.value = choose(is_solved, 1, 0)
+            is_coupled.value = choose(is_solved, is_coupled.value, 1)
+        return outcome.value == CONVERGED
+
+    def _iterate(self, stage: Int, refresh: Callable[[], None], is_exact: Truth) -> Truth:
+        field, is_cheap = self.field, self.field.pattern.is_costly == 0
+        stop = choose(stage == 0, 1, field.columns)
+        outcome, count, last = Variable(Int.of(GOING)), Variable(Int.of(0)), Variable(np.inf)
+        with repeat_while(lambda: outcome.value == GOING):
+            is_first = count.value == 0
+            is_fresh = (is_first & (stage == 0)) | (is_cheap & (is_first | (stage == 0)))
+            refresh()
+            field.evaluate(stop, choose(is_fresh, 1, 0))
+            with when(is_fresh):
+                self.factors.factor()
+                self.accuracy.measure_noise()
+            change = Variable(0.0)
+            for column in loop(stage, stop):
+                change.value = maximum(change.value, self._correct(column))
+            rate = change.value / last.value
+            # The derivatives' equations are linear, so their own matrix solves them at once.
+            is_direct = (stage == 1) & is_cheap & is_exact & (change.value < np.inf).any()
+            left = where(is_first, change.value * 1e3, change.value * rate / (1 - rate))
+            is_done = ((rate < 1) & (left < CLOSE)).any() | is_direct
+            is_stuck = ~(rate < where(count.value < 3, np.inf, 0.7)).any()
+            is_noise = (change.value < 0.1).any() & (self.factors.is_coupled.value > 0)
+            ended = choose(is_stuck & is_noise, CONVERGED, FAILED)
+            is_over = is_stuck | (count.value == MOST_ITERATIONS)
+            outcome.value = choose(is_done, CONVERGED, choose(is_over, ended, GOING))
+            last.value = change.value
+            count += 1
+        return (outcome.value == CONVERGED) & ~self._outruns_growth()
+
+    def _correct(self, column: Int) -> Pack:
+        """One of Newton's corrections, and its size in allowed errors."""
+        field, own, vector = self.field, self.integrals.own, self.factors.vector
+        for u in loop(field.size):
+            gap = at_nodes(self.integrals.known[u, column] - field.values[u, column])
+            vector[u] = gap + times(columns_of(own.at(u, 0)), field.drives[u, column])
+            with when(column > 0):
+                by_order = times(columns_of(own.at(u, 1)), field.drives[u, 0])
+                vector[u] += field.order(u, column) * by_order
+        self.factors.solve()
+        change = Variable(0.0)
+        for u in loop(field.size):
+            field.values[u, column] += at_nodes(vector[u])
+            # Evaluating rhs again would multiply the residue by the stiffness.
+            for slope, v in self.factors.entries(u):
+                field.drives[u, column] += slope * vector[v]
+        for u in loop(field.size):
+            size = abs(vector[u]) / self.accuracy.allowed(u, column) + 0 * field.values[u, column]
+            change.value = maximum(change.value, size)
+        return change.value.fold(maximum)
+
+    def _outruns_growth(self) -> Truth:
+        """Whether the step is too long for a growing mode, which an implicit method would damp."""
+        sign = Variable(1.0)
+        if self.field.parts == 1:  # A cut's radius may well rest at zero, where it is unstable.
+            for u in loop(self.field.size):
+                values = self.field.values[u, 0]
+                has_moved = peak(values - values.lane(0)) > self.accuracy.noise[u]
+                sign.value = sign.value * where(has_moved, self.factors.signs[u], 1.0)
+        return (sign.value < 0).any()
+
+    def error(self) -> Pack:
+        """In allowed errors. The polynomials through the nodes must also meet the step's start.
+
+        That of x is what returned times are read from. A miss in that of rhs counts as if the
+        first node were so far off, and goes through the matrix, which damps what is stiff.
+        """
+        field, vector, worst = self.field, self.factors.vector, Variable(0.0)
+        for column in loop(field.columns):
+            for u in loop(field.size):
+                miss = mismatch(field.drives[u, column])  # rhs may have no value at the start.
+                vector[u] = self.integrals.own[u, 0, 0] * where(0 * miss == 0, miss, 0.0)
+            self.factors.solve()
+            for u in loop(field.size):
+                error = fmax(peak(vector[u]), 0.5 * abs(mismatch(field.values[u, column])))
+                with when(column == 0):
+                    self.accuracy.errors[u] = error
+                worst.value = maximum(worst.value, error / self.accuracy.allowed(u, column))
+        return worst.value

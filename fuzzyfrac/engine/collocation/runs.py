@@ -1,0 +1,211 @@
+"""Run the solver's kernels on a batch of points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ...checks import Floats, Integers
+from ...jit import Workspace, read_only
+from ...jit.kernel import Kernel
+from ...program.graph import Graph
+from ...threads import Pool
+from ..evaluators.crisp import Trajectories
+from ..problem import Code, Problem, recent
+from ..schedule import CALL_SECONDS, WORTH_A_THREAD
+from .equations import Equations
+from .features import Features
+from .job import Job, Pattern, Results, Signals, Status, Wiring
+from .stepper import PATIENCE, Call, collocate
+from .tabulation import tabulate
+from .weights import weights
+from .wiring import wire
+
+FIRST_CAPACITY = 1024
+Tuning = Callable[[slice], tuple[object, ...]]
+
+
+class TimedBatch(NamedTuple):
+    """Points of a differential equation, and the times to return. `problem.step` is its rhs."""
+
+    problem: Problem
+    centers: Floats  # (point, source): the starts, then the problem's varying parameters.
+    times: Floats  # Ascending.
+    kept: Integers  # Those of them to return, ascending.
+    tolerance: float
+    is_strict: bool = True  # Whether a run that slides or stalls is an error, or a divergence.
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(point, kept, result)."""
+        step = self.problem.step
+        return len(self.centers), len(self.kept), step.states + len(step.outputs)
+
+
+class Solver:
+    """All that can be prepared for one equation, whatever its numbers."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.equations = Equations(problem.step, problem.table.names)
+        self.features = Features(self.equations)
+        self._wirings: dict[object, tuple[Wiring, Pattern]] = {}
+        self._signals: dict[object, Signals] = {}
+
+    @staticmethod
+    def of(problem: Problem) -> Solver:
+        if (solver := _SOLVERS.get(problem.step)) is None:
+            solver = _SOLVERS[problem.step] = Solver(problem)
+        return solver
+
+    def lowered(
+        self, problem: Problem, parts: int = 1, is_differentiated: bool = False
+    ) -> tuple[Code, Wiring, Pattern]:
+        rewritten = Problem(self.equations.graph, problem.table, problem.varying)
+        code = rewritten.lowered(is_differentiated=is_differentiated)[0]
+        key = (problem.varying, is_differentiated, parts, (code.matrices != 0).tobytes())
+        wiring, pattern = recent(self._wirings, key, lambda: wire(self.equations, code, parts))
+        # One kernel with every operation compiles sooner than one for each grade.
+        return code._replace(program=code.program._replace(grade=(0,))), wiring, pattern
+
+    def signals(self, batch: TimedBatch, shared: Floats) -> list[tuple[slice, Signals]]:
+        """For runs of points that share their tables. Each point may have its own stops."""
+        equations, table, points = self.equations, batch.problem.table, len(batch.centers)
+        end, matters = float(batch.times[batch.kept[-1]]) or 1.0, self.features.depend_on
+        varying = [i for i in batch.problem.varying if matters[i]]
+
+        def of(values: Floats) -> Signals:
+            def make() -> Signals:
+                accuracy = max(1e-3 * batch.tolerance, 1e-13)
+                tables = tabulate(equations.tables, values, end, accuracy)
+                stops = self.features.stops(values, end)
+                return read_only(Signals(*tables, stops, np.zeros(1, np.int64)))
+
+            return recent(self._signals, (end, batch.tolerance, values[matters].tobytes()), make)
+
+        def at(row: Floats) -> Floats:
+            parameters = table.centers.copy()
+            parameters[varying] = row
+            return equations.graph.values(parameters)
+
+        if not varying:
+            return [(slice(0, points), of(shared))]
+        columns = [equations.graph.states + batch.problem.varying.index(i) for i in varying]
+        rows = batch.centers[:, columns]
+        if any(table.lag is not None for table in equations.tables):
+            return [(slice(i, i + 1), of(at(row))) for i, row in enumerate(rows)]
+        rows, which = np.unique(rows, axis=0, return_inverse=True)
+        stops = [self.features.stops(at(row), end) for row in rows]
+        first = np.cumsum([0, *map(len, stops)])[which.ravel()]
+        own = of(shared)._replace(stops=np.concatenate(stops), first_stop=first)
+        return [(slice(0, points), read_only(own))]
+
+
+_SOLVERS: WeakKeyDictionary[Graph, Solver] = WeakKeyDictionary()
+
+
+def _seconds_per_try(code: Code, pattern: Pattern, columns: int = 1) -> float:
+    """A rough cost. It sizes calls and budgets, never results."""
+    size, program = len(pattern.reach), code.program
+    widths = np.arange(size) - pattern.reach
+    work = (4 * len(program.instructions) + 0.5 * len(program.entries)) * (
+        columns + pattern.colours
+    )
+    return 1e-9 * float(1000 + 3 * work + 400 * size * columns + 40 * (widths @ widths))
+
+
+def _typical_tries(tolerance: float) -> float:
+    return float(25 * tolerance ** (-1 / 8))
+
+
+def seconds_per_run(batch: TimedBatch) -> float:
+    code, _, pattern = Solver.of(batch.problem).lowered(batch.problem)
+    writing = 3e-9 * batch.shape[1] * batch.shape[2]
+    return _typical_tries(batch.tolerance) * _seconds_per_try(code, pattern) + writing
+
+
+def run(
+    kernel: Kernel,
+    batch: TimedBatch,
+    pool: Pool,
+    tuning: Tuning,
+    *,
+    companions: int = 0,
+    parts: int = 1,
+    is_differentiated: bool = False,
+) -> Results:
+    """`tuning(points)` gives the kernel's last arguments, for a slice of the batch."""
+    solver, points, times = Solver.of(batch.problem), len(batch.centers), batch.times[batch.kept]
+    code, wiring, pattern = solver.lowered(batch.problem, parts, is_differentiated)
+    status, written, steps = np.zeros((3, points), np.int64)
+    values, others = np.empty(batch.shape), np.empty((*batch.shape, companions))
+    out = Results(values, others, status, written, np.empty(points), steps)
+    seconds = _seconds_per_try(code, pattern, 1 + companions)
+    tries, each = max(1, int(CALL_SECONDS / seconds)), seconds * _typical_tries(batch.tolerance)
+    threads = pool.at_most(min(points, int(points * each / WORTH_A_THREAD)))
+    size = max(1, min(int(CALL_SECONDS / each), points // (1 if threads == 1 else 8 * threads)))
+    spaces, centers = [Workspace() for _ in range(threads)], np.array(batch.centers, order="C")
+
+    def work(item: tuple[slice, Signals, int], thread: int) -> None:
+        group, signals, first = item
+        job = Job(code, wiring, pattern, signals, centers[group], times)
+        own = Results(*(array[group] for array in out))
+
+        def solve(first: int, stop: int, capacity: int, share: float) -> None:
+            call, done = Call(np.array([first, 0]), stop, tries, capacity), float(first)
+            while (point := call.cursor[0]) < stop:
+                kernel(spaces[thread], job, weights(), call, own, batch.tolerance, *tuning(group))
+                point = call.cursor[0]
+                now = point + (own.reached[point] / signals.edges[-1] if point < stop else 0)
+                pool.report(share * max(0, now - done))
+                done = max(done, now)
+
+        stop = min(first + size, len(job.centers))
+        own.reached[first:stop] = 0
+        solve(first, stop, FIRST_CAPACITY if len(wiring.delayed) else 1, 1 / points)
+        for point in first + np.flatnonzero(own.status[first:stop] > Status.DIVERGED):
+            capacity = FIRST_CAPACITY
+            while own.status[point] == Status.CRAMPED:
+                solve(int(point), int(point) + 1, capacity := 8 * capacity, 0.0)
+            if batch.is_strict:
+                _refuse(Status(own.status[point]), own.reached[point], times[-1])
+
+    items = [
+        (group, signals, first)
+        for group, signals in solver.signals(batch, code.values)
+        for first in range(0, group.stop - group.start, size)
+    ]
+    pool.each(work, items, threads)
+    return out
+
+
+def _refuse(status: Status, time: float, end: float) -> None:
+    if status == Status.SLIDING:
+        raise ValueError(
+            f"The solution slides along a switch in rhs from t={time:.6g}: each side pushes it "
+            "back to the other. Smooth the switch with a steep tanh, such as np.tanh(x / 1e-4) "
+            "for np.sign(x)."
+        )
+    if status == Status.STALLED:
+        raise ValueError(
+            f"The solver stopped at t={time:.6g}, since its last {PATIENCE:,} steps covered under "
+            f"a thousandth of the way to t={end:.6g}. The solution or a forcing changes too fast "
+            "there. End `times` sooner, loosen `tolerance`, or average out the fast part."
+        )
+
+
+def ended_at(batch: TimedBatch, out: Results) -> Floats:
+    """For each point, the index of the first of the times that it did not reach, or -1."""
+    if not out.status.any():
+        return np.full(len(out.status), -1.0)
+    missed = batch.kept[np.minimum(out.written, len(batch.kept) - 1)]
+    first = np.minimum(np.searchsorted(batch.times, out.reached, side="right"), missed)
+    return np.where(out.written < len(batch.kept), first, -1.0)
+
+
+def trajectories(batch: TimedBatch, pool: Pool) -> Trajectories:
+    fixed, units = np.full(Solver.of(batch.problem).equations.graph.size, -1), np.empty((0, 0))
+    out = run(collocate, batch, pool, lambda _: (fixed, units, 0))
+    return Trajectories(out.values, ended_at(batch, out))

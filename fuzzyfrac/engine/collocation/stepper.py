@@ -1,0 +1,359 @@
+"""The solver's loop: it chooses each step, tries it, and writes the times that it passes."""
+
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from ...jit import (
+    Doubles,
+    I,
+    Int,
+    Ints,
+    N,
+    Pack,
+    Scratch,
+    Truth,
+    Variable,
+    choose,
+    kernel,
+    loop,
+    repeat_while,
+    smaller,
+    subroutine,
+    when,
+)
+from ...jit.maths import exp, fmax, fmin, log, where
+from .accuracy import Accuracy
+from .fields import CutField, Field, TangentField
+from .integrals import Integrals
+from .job import Job, Results, Status
+from .newton import Newton
+from .past import Past
+from .polynomials import NODES, ROUNDING, basis, interpolate, peak, points
+from .switches import Switches
+from .weights import SHORTEST_STEP, Weights
+
+FIRST_STEP, MOST_GROWTH = 1 / 64, 6.0
+COLLAPSE = 1e-30  # A step this much shorter than the time since the last break ends the solution.
+MOST_RUNS = 8  # Of one point, to learn the sizes of its states.
+MOST_FLIPS = 40  # Of each switch, while time all but stands still.
+PATIENCE, LEAST_PROGRESS = 200_000, 1e-3  # So many tries must cover this share of the run.
+
+
+class Call(NamedTuple, Generic[I, N]):
+    """One call's share of a job. The next call goes on where it stops."""
+
+    cursor: I  # The current point, and whether it has begun.
+    stop: N  # The point to stop before.
+    tries: N  # The most steps to try.
+    capacity: N  # For the steps that lags reach.
+
+
+class Stepper:
+    def __init__(
+        self,
+        scratch: Scratch,
+        field: Field,
+        weights: Weights[Doubles],
+        call: Call[Ints, Int],
+        out: Results[Doubles, Ints],
+        tolerance: Pack,
+        units: Doubles,
+    ) -> None:
+        self.scratch, self.field, self.call, self.out = scratch, field, call, out
+        self.signals, self.times, self.tolerance = field.job.signals, field.job.times, tolerance
+        self.end = self.signals.edges[self.signals.edges.size - 1]
+        self.integrals = Integrals(scratch, field, weights, self.end)
+        self.accuracy = Accuracy(scratch, field, self.integrals, tolerance, units)
+        self.newton = Newton(scratch, field, self.integrals, self.accuracy)
+        self.switches, self.past = Switches(scratch, field), Past(scratch, field, call.capacity)
+        # The time is now + carry. After a break, steps are far below the rounding of `now`.
+        self.now, self.carry, self.age = (scratch.pack() for _ in range(3))  # Since the break.
+        self.wanted, self.limit = scratch.pack(), scratch.pack()  # Lengths: by error, by a switch.
+        self.flipped_at, self.checked_at = scratch.pack(), scratch.pack()
+        self.piece, self.stop, self.written, self.runs = (scratch.integer() for _ in range(4))
+        self.status, self.tries = scratch.integer(), scratch.integer()
+        # How many have come in a row: failed tries, flips, and steps that ended at a crossing.
+        self.failures, self.flips, self.aims = (scratch.integer() for _ in range(3))
+
+    @property
+    def point(self) -> Int:
+        return self.call.cursor[0]
+
+    def run(self) -> None:
+        self.scratch.claim()
+        cursor, left = self.call.cursor, Variable(self.call.tries)
+        with repeat_while(lambda: (self.point < self.call.stop) & (left.value > 0)):
+            with when(cursor[1] == 0):
+                self.field.load(self.point)
+                self.accuracy.begin_point(self.point)
+                cursor[1], self.out.steps[self.point], self.runs.value = 1, 0, 0
+                self._begin()
+            with when(self.status.value == Status.RUNNING):
+                self._try_step()
+            with when(self.status.value != Status.RUNNING):
+                self._finish()
+            left += -1
+
+    @subroutine
+    def _begin(self) -> None:
+        field = self.field
+        for time in (self.now, self.carry, self.age, self.flipped_at, self.checked_at):
+            time.value = 0.0
+        for count in (self.piece, self.written, self.tries, self.failures, self.flips, self.aims):
+            count.value = 0
+        self.wanted.value, self.limit.value = FIRST_STEP * self.end, np.inf
+        first_stop = self.signals.first_stop
+        self.stop.value = first_stop[smaller(self.point, first_stop.size - 1)]
+        for u in loop(field.size):
+            for c in loop(field.columns):
+                field.values[u, c] = field.start(u, c)
+        self.integrals.begin()
+        self.accuracy.begin()
+        self.status.value = choose(self.past.begin(), Status.RUNNING, Status.DIVERGED)
+        self.past.keep(self.now.value, self.end)
+        self._feed(Pack.of(0))
+        field.put_states(field.columns)
+        self.switches.begin()
+        with when(self.status.value == Status.RUNNING):
+            self._write(SHORTEST_STEP * self.end)
+
+    def _finish(self) -> None:
+        self.runs.value += 1
+        self.out.steps[self.point] += self.tries.value
+        may_help = (self.status.value <= Status.DIVERGED) | (self.status.value == Status.INVERTED)
+        is_repeated = self.accuracy.revise() & may_help & (self.runs.value < MOST_RUNS)
+        with when(is_repeated):
+            self._begin()
+        with when(~is_repeated):
+            out, point = self.out, self.point
+            out.status[point], out.written[point] = self.status.value, self.written.value
+            out.reached[point] = self.now.value
+            for row in loop(self.written.value, self.times.size):
+                out.values.at(point, row).fill(np.nan)
+                with when(out.companions.size > 0):
+                    out.companions.at(point, row).fill(np.nan)
+            self.call.cursor[0], self.call.cursor[1] = point + 1, 0
+
+    def _until(self, time: Pack) -> Pack:
+        return (time - self.now.value) - self.carry.value
+
+    def _next_stop(self) -> tuple[Pack, Int]:
+        """The next time at which a step must end, and how often lags will bring it back."""
+        edges, stops, now = self.signals.edges, self.signals.stops, self.now.value
+        passed = now * (1 + ROUNDING)
+        with repeat_while(
+            lambda: (
+                (self.piece.value + 2 < edges.size) & (edges[self.piece.value + 1] <= passed).any()
+            )
+        ):
+            self.piece.value += 1
+        with repeat_while(lambda: (stops[self.stop.value] <= passed).any()):
+            self.stop.value += 1
+        stop = fmin(edges[self.piece.value + 1], stops[self.stop.value])
+        echo, echoes = self.past.next_echo(now)
+        is_echo = (echo * (1 + 4 * ROUNDING) < stop).any()
+        return where(is_echo, echo, stop), choose(is_echo, echoes, self.field.wiring.echoes)
+
+    @subroutine
+    def _feed(self, offsets: Pack) -> None:
+        """Set all that rhs reads besides the states, for the times so far into the step."""
+        field, edges, piece = self.field, self.signals.edges, self.piece.value
+        offsets = self.carry.value + offsets
+        field.put(field.wiring.time, 0, 0, self.now.value + offsets)
+        for table in loop(field.wiring.tables.size):
+            elapsed = (self.now.value - edges[piece]) + offsets
+            weights = basis(elapsed / (edges[piece + 1] - edges[piece]))
+            values = self.signals.pieces.at(piece, table).as_packs()[0]
+            field.put(field.wiring.tables[table], 0, 0, interpolate(values, weights))
+        with when(self.past.delays > 0):
+            self.past.feed(self.now.value, offsets)
+
+    def _try_step(self) -> None:
+        stop, echoes = self._next_stop()
+        gap, wanted = self._until(stop), self.wanted.value
+        even = where(gap < 1.1 * wanted, gap, where(gap < 2 * wanted, 0.5 * gap, wanted))
+        is_aimed = (self.limit.value < even).any()
+        length = fmin(even, self.limit.value)
+        error = self._solve(length)
+        is_good = (error <= 1).any()
+        self._resize(length, error)
+
+        crossing = self.switches.first_crossing()
+        # A crossing that the steps keep aiming at is lost in the rounding of its guard.
+        share = where(self.aims.value > 2, 1e-4, 1e-4 * self.tolerance)
+        blur = fmax(ROUNDING * self.now.value, share * fmin(length, self.age.value)) / length
+        is_here = ((crossing <= 1) & (crossing <= fmax(blur, ROUNDING))).any()
+        is_inside = ~is_here & (crossing < 1 - fmax(blur, ROUNDING)).any()
+        self.limit.value = where(is_inside, crossing * length, np.inf)
+        with when(is_here):
+            self._flip(fmin(fmax(blur, ROUNDING), 1.0))
+        with when(is_good & ~is_here & ~is_inside):
+            self.aims.value = choose(is_aimed, self.aims.value + 1, 0)
+            self._accept(length)
+            with when((length == gap).any()):
+                self.now.value, self.carry.value, self.age.value = stop, 0.0, 0.0
+                self.past.mark_break(echoes)
+        self._check_progress()
+
+    def _solve(self, length: Pack) -> Pack:
+        """The step's error, in allowed errors; inf if it has no solution."""
+        has_lags, offsets = self.past.delays > 0, points() * length
+        # Stiffness can pass a delayed error on undamped, so with lags any time may be returned.
+        horizon = where(has_lags, 1e-7, 1e-4) * self.end
+        distance = fmin(self._until(self.times[self.written.value]) - length, horizon)
+        is_first = (self.age.value == 0).any()
+        self.accuracy.weigh(length / fmax(distance, length), length / self.end, is_first)
+        self.integrals.prepare(length)
+        overlaps, is_fed = (length > self.past.shortest.value).any(), Variable(Int.of(0))
+
+        def refresh() -> None:
+            with when((is_fed.value == 0) | overlaps):
+                self.past.keep(self.now.value, length)
+                self._feed(offsets)
+                is_fed.value = 1
+
+        error = Variable(np.inf)
+        with when(self.newton.solve(refresh, ~overlaps)):
+            self.accuracy.note_trial()
+            error.value = self.newton.error()
+        return where(error.value >= 0, error.value, np.inf)
+
+    def _resize(self, length: Pack, error: Pack) -> None:
+        is_good, is_again = error <= 1, self.failures.value > 0
+        factor = fmin(0.85 * exp(log(error) * (-1 / NODES)), where(is_again, 1.5, MOST_GROWTH))
+        # Right after a break, the error falls only in proportion to the step, or slower.
+        is_singular = is_again & (self.age.value == 0).any()
+        shrunk = where(is_singular, fmax(0.3 / error, 1e-3), fmax(factor, 0.2))
+        # A step that was cut short says little against a longer one.
+        kept = where(factor >= 1, self.wanted.value, 0.0)
+        self.wanted.value = where(is_good, fmax(length * factor, kept), length * shrunk)
+        self.failures.value = choose(is_good.any(), 0, self.failures.value + 1)
+
+    def _flip(self, within: Pack) -> None:
+        self.switches.flip(within)
+        self.past.mark_break()
+        is_soon = (self.now.value - self.flipped_at.value <= 1e-7 * self.now.value).any()
+        self.flips.value = choose(is_soon, self.flips.value + 1, 0)
+        self.flipped_at.value, self.age.value, self.aims.value = self.now.value, 0.0, 0
+        # A long step may be back across the switch by its first node.
+        self.wanted.value *= where(is_soon & (self.flips.value < 12), 0.25, 1.0)
+        with when(self.flips.value > MOST_FLIPS * self.switches.count):
+            self.status.value = Status.SLIDING
+
+    def _accept(self, length: Pack) -> None:
+        field, now = self.field, self.now.value
+        self.accuracy.note_step()
+        self.integrals.accept(length)
+        self.past.keep(now, length)
+        self._write(length)
+        if field.parts == 2:
+            for u in loop(1, field.size, 2):
+                with when((field.values[u, 0] < -self.accuracy.allowed(u, Int.of(0))).any()):
+                    self.status.value = Status.INVERTED
+        for u in loop(field.size):
+            for c in loop(field.columns):
+                field.values[u, c] = field.values[u, c].lane(NODES)
+        ahead = self.carry.value + length
+        self.now.value = now + ahead
+        self.carry.value = ahead - (self.now.value - now)
+        self.age.value += length
+        with when(~self.past.advance(self.now.value) & (self.status.value == Status.RUNNING)):
+            self.status.value = Status.CRAMPED
+
+    def _check_progress(self) -> None:
+        self.tries.value += 1
+        self.out.reached[self.point] = self.now.value
+        shortest = fmax(SHORTEST_STEP * self.end, COLLAPSE * self.age.value)
+        with when(self.status.value == Status.RUNNING):
+            with when((fmin(self.wanted.value, self.limit.value) < shortest).any()):
+                self.status.value = Status.DIVERGED
+            # A long record takes many steps, though not many for each of its pieces.
+            with when(self.tries.value % (PATIENCE + 10 * self.signals.edges.size) == 0):
+                progress = (self.now.value - self.checked_at.value) / self.end
+                self.checked_at.value = self.now.value
+                with when((progress < LEAST_PROGRESS).any()):
+                    self.status.value = Status.STALLED
+
+    @subroutine
+    def _write(self, length: Pack) -> None:
+        """Write the returned times that lie in the step, eight at once."""
+        field, wiring, written = self.field, self.field.wiring, self.written
+
+        def is_inside(times: Pack) -> Truth:
+            return (self._until(times) <= length + ROUNDING * times).any()
+
+        with repeat_while(
+            lambda: (
+                (written.value < self.times.size)
+                & is_inside(self.times[smaller(written.value, self.times.size - 1)])
+            )
+        ):
+            left = self.times.size - written.value
+            times = self.times.read(written.value, left)
+            is_due = (self._until(times) <= length + ROUNDING * times) & (
+                Pack.lane_numbers() < left.as_pack()
+            )
+            count = where(is_due, 1.0, 0.0).fold().as_int()
+            offsets = where(is_due, fmin(self._until(times), length), length)
+            weights = basis(offsets / length)
+            for u in loop(field.size):
+                for c in loop(field.columns):
+                    value, sizes = interpolate(field.values[u, c], weights), self.accuracy.sizes
+                    sizes[u, c] = fmax(sizes[u, c], peak(where(is_due, value, 0.0)))
+                    field.put_state(u, c, value)
+                    self._store(
+                        wiring.position[u // field.parts], u % field.parts + c, value, count
+                    )
+            with when(wiring.outputs.size > 0):
+                self._feed(offsets)
+                field.put(wiring.time, 0, 0, times)
+                field.show()
+                for i in loop(wiring.outputs.size):
+                    for part in loop(field.parts):
+                        for c in loop(field.columns):
+                            value = field.get(wiring.outputs[i], part, c)
+                            finite = where(0 * value == 0, value, np.nan)
+                            self._store(wiring.states.size + i, part + c, finite, count)
+            written.value += count
+        with when(written.value == self.times.size):
+            self.status.value = Status.SOLVED
+
+    def _store(self, result: Int, companion: Int, pack: Pack, count: Int) -> None:
+        """Companion 0 is the value itself."""
+        place, (values, companions) = (self.point, self.written.value, result), self.out[:2]
+        with when(companion == 0):
+            values.write(place, pack, count, values.shape[2])
+        with when(companion > 0):
+            companions.write((*place, companion - 1), pack, count, companions.at(0, 0).size)
+
+
+@kernel
+def collocate(
+    scratch: Scratch,
+    job: Job[Doubles, Ints, Int],
+    weights: Weights[Doubles],
+    call: Call[Ints, Int],
+    out: Results[Doubles, Ints],
+    tolerance: Pack,
+    unknown_of: Ints,
+    units: Doubles,
+    in_matrices: Int,
+) -> None:
+    field = TangentField(scratch, job, unknown_of, units.shape[1], in_matrices)
+    Stepper(scratch, field, weights, call, out, tolerance, units).run()
+
+
+@kernel
+def collocate_cuts(
+    scratch: Scratch,
+    job: Job[Doubles, Ints, Int],
+    weights: Weights[Doubles],
+    call: Call[Ints, Int],
+    out: Results[Doubles, Ints],
+    tolerance: Pack,
+    radii: Doubles,
+    growth: Pack,
+) -> None:
+    field = CutField(scratch, job, radii, growth)
+    Stepper(scratch, field, weights, call, out, tolerance, radii).run()

@@ -1,0 +1,95 @@
+"""Piecewise polynomials, for the functions of time that a kernel cannot compute."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...checks import Floats
+from ...jit import LANES
+from .equations import Table
+from .polynomials import POINTS, ROUNDING
+
+SAMPLES = 2**15  # Three fall in anything that lasts 1/10,000 of the run.
+MOST_PIECES = 2**21
+NARROWEST = 1e-30  # As a share of the run.
+_CHECKS = np.array([0.01, 0.25, 0.66, 0.98])
+
+
+def tabulate(
+    tables: Sequence[Table], values: Floats, end: float, accuracy: float
+) -> tuple[Floats, Floats]:
+    """The edges of pieces that cover the run, and the values (piece, table, point) on them.
+
+    Pieces are halved until their polynomials match a fine sample, and a few points of their own.
+    """
+    if not tables:
+        return np.array([0.0, end]), np.empty((1, 0, LANES))
+    lags = [None if table.lag is None else float(values[~table.lag]) for table in tables]
+
+    def function(t: Floats) -> Floats:
+        flat = t.ravel()
+        columns = [
+            table.function(flat if lag is None else np.minimum(flat - lag, 0))
+            for table, lag in zip(tables, lags, strict=True)
+        ]
+        return np.stack(columns, axis=-1).reshape(*t.shape, len(tables))
+
+    knots = [
+        table.knots(0.0, end) if lag is None else np.r_[table.knots(-lag, 0.0) + lag, lag]
+        for table, lag in zip(tables, lags, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        edges = np.unique(np.clip(np.concatenate([[0, end], *knots]), 0, end))
+        return _refined(function, edges, accuracy)
+
+
+def _refined(
+    function: Callable[[Floats], Floats], edges: Floats, accuracy: float
+) -> tuple[Floats, Floats]:
+    end, left, right = edges[-1], edges[:-1], edges[1:]
+    times = (np.arange(SAMPLES) + 0.5) * (end / SAMPLES)
+    sample = function(times)
+    size = abs(sample).max(axis=0, where=np.isfinite(sample), initial=0)
+    starts, pieces, count = [], [], 0
+    while len(left):
+        if (count := count + len(left)) > MOST_PIECES:
+            raise ValueError(
+                f"a function of t in the model is too rough to follow near t={left[0]:g}: it needs "
+                f"over {MOST_PIECES:,} pieces. For a record, use np.interp(t, times, data)."
+            )
+        width = right - left
+        at = left[:, None] + width[:, None] * np.r_[POINTS, _CHECKS]
+        # The ends are taken just inside, since a jump may lie on an edge.
+        at[:, 0], at[:, LANES - 1] = np.nextafter(left, right), np.nextafter(right, left)
+        own, checks = np.split(function(at), [LANES], axis=1)
+        rounding = 16 * ROUNDING * (right / width)[:, None] * np.ptp(own, axis=1)
+        allowed = accuracy * np.fmax(size, abs(own).max(axis=1)) + rounding
+        is_off = abs(_lagrange(_CHECKS) @ own - checks).max(axis=1) > allowed
+        is_off |= np.isfinite(own).any(axis=1) & ~np.isfinite(own).all(axis=1)
+        is_split = is_off.any(axis=1)
+
+        piece = np.searchsorted(left, times, side="right") - 1
+        is_open = (piece >= 0) & (times < right[piece])
+        times, sample, piece = times[is_open], sample[is_open], piece[is_open]
+        seen = np.flatnonzero(~is_split[piece])
+        weights = _lagrange((times[seen] - left[piece[seen]]) / width[piece[seen]])
+        misses = abs(np.einsum("sp,spt->st", weights, own[piece[seen]]) - sample[seen])
+        is_split[piece[seen][(misses > allowed[piece[seen]]).any(axis=1)]] = True
+        is_split &= width > np.maximum(NARROWEST * end, 4 * ROUNDING * right)
+
+        starts.append(left[~is_split])
+        pieces.append(own[~is_split])
+        halves = np.c_[left, left + width / 2, right][is_split]
+        left, right = halves[:, :2].ravel(), halves[:, 1:].ravel()
+    order = np.argsort(first := np.concatenate(starts))
+    return np.r_[first[order], end], np.concatenate(pieces)[order].transpose(0, 2, 1).copy()
+
+
+def _lagrange(fractions: Floats) -> Floats:
+    """Shaped (fraction, point)."""
+    gaps = fractions - POINTS[:, None]
+    columns = [
+        np.delete(gaps, k, axis=0).prod(axis=0) / np.delete(point - POINTS, k).prod()
+        for k, point in enumerate(POINTS)
+    ]
+    return np.stack(columns, axis=-1)
