@@ -272,6 +272,21 @@ def test_hard_implicit_steps(name):
     assert (np.sign(below) != np.sign(above)).all()
 
 
+@pytest.mark.parametrize("order", [0.9, 1])
+@pytest.mark.parametrize("dt", [0.001, 0.01, 0.1])
+def test_implicit_steps_jump_where_a_relaxation_oscillator_does(order, dt):
+    def van_der_pol(t, x, p):
+        return [x[1], 1000 * ((1 - x[0] ** 2) * x[1] - x[0])]
+
+    model = ff.System(van_der_pol, order, states=2, operator="caputo", dt=dt, implicit=True)
+    x = run(model, [2, 0], 3000)
+    drive = ff.nabla_difference(x, order, operator="caputo", dt=dt)[1:]
+    assert_close(drive.T, van_der_pol(0, x[1:].T, {}), 1e-9)
+    assert x[:, 0].min() < -0.5
+    together = ff.simulate(model, np.outer(np.linspace(2, 3, 9), [1, 0]), 3000).center
+    np.testing.assert_array_equal(together[0], x)
+
+
 def test_an_implicit_step_pivots():
     matrix = np.array([[1, 2, 0, 0], [3, 1, 0, 1], [0, 5, 1, 4], [-7, 0, 2, 1.0]])
     model = ff.System(lambda t, x, p: matrix @ x, 1, states=4, operator="caputo", implicit=True)

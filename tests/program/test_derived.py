@@ -73,3 +73,18 @@ def test_the_digest_knows_the_equation_and_not_its_spelling():
     assert same != of(lambda t, x, p: np.sin(x) * 3 + p["a"])
     assert same != of(lambda t, x, p: np.sin(x[::-1]) * 2 + p["a"])
     assert same != of(lambda t, x, p: np.sin(x) * 2 + -p["a"])
+
+
+def test_digests_that_stores_hold_do_not_change():
+    """Functions of t alone are NumPy's, even where the engine has an operation of that name."""
+
+    def on_time(t, x, p):
+        first = np.sign(np.sin(t)) * x + np.floor(t / 3) + np.ceil(t) + t % 2
+        return first + np.tan(t) + np.sinh(t) - np.cosh(t)
+
+    def on_a_parameter(t, x, p):
+        return np.where((t > p["k"]) & (t < 3), x, -x) * (t >= p["k"])
+
+    for rhs, known in ((on_time, "1614012452bf2606"), (on_a_parameter, "c329fc0dcda3a3ef")):
+        model = ff.System(rhs, 0.5, states=2, operator="caputo", params={"k": 1.0})
+        assert digest(model.equation).startswith(known)

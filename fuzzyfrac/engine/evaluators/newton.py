@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...jit import Index, Int, Pack, Packs, Scratch, Variable, loop, repeat_while, when
-from ...jit.maths import maximum, where
+from ...jit import Index, Int, Mask, Pack, Packs, Scratch, Variable, loop, repeat_while, when
+from ...jit.maths import exp, maximum, where
 from ...operations import Operation
 from ...program.graph import CORRECTION, ROOT
 from ...program.instructions import Instruction
@@ -18,8 +18,11 @@ from ..problem import Code
 from .evaluator import Evaluator, Matrix, chain, chain_columns
 
 TOLERANCE = 2.0**-43  # Of the sizes that a residual's rounding comes from.
-SHORTEST = 2.0**-24  # The least part of a step that is tried.
-MOST_TRIALS = 1000
+PATIENCE = 32  # Trials that may pass before the residuals fall by a tenth.
+FEWEST_TRIALS, SHARED_TRIALS = 100, 10_000  # The limit is the first, plus the second over n.
+
+# For each unknown: the best point and its step, a trial's step, the guess, and a typical distance.
+POINT, STEP, NEXT, GUESS, REACH = range(5)
 
 
 class Trial(Evaluator):
@@ -62,7 +65,7 @@ class Newton:
         self.outer, self.groups, self.size = outer, groups, outer.program.unknowns
         self.trial = Trial(scratch, outer)
         self.factors = scratch.packs(frames, groups, 2, self.size, self.size)
-        self.points = scratch.packs(self.size, 3)  # The best point, its step, and the next step.
+        self.points = scratch.packs(self.size, REACH + 1)
         outer.further = {ROOT: self._find_roots, CORRECTION: self._correct}
 
     def begin(self) -> None:
@@ -83,38 +86,70 @@ class Newton:
             for row in loop(outer.program.rows):
                 trial.rows[row, 0] = outer.row(row)[group]
             for i in loop(self.size):
-                self.points[i, 0], self.points[i, 1] = self._operands(outer, root)(i)[group], 0.0
+                own, guess = self.points.at(i), self._operands(outer, root)(i)[group]
+                own[POINT], own[STEP], own[GUESS] = guess, 0.0, guess
             excess = self._iterate(root, self._elimination(group))
             for i in loop(self.size):
-                outer.row(root.out + i)[group] = where(excess == 0, self.points[i, 0], np.nan)
+                outer.row(root.out + i)[group] = where(excess == 0, self.points[i, POINT], np.nan)
 
     def _iterate(self, root: Instruction[Int], elimination: Elimination) -> Pack:
-        """Gives 0 in lanes that found a root. Those stand still, so none affects another."""
-        best, length, trials = Variable(np.inf), Variable(1.0), Variable(Int.of(0))
-        is_open = Variable(1.0)
-        with repeat_while(lambda: (is_open.value > 0).any() & (trials.value < MOST_TRIALS)):
+        """Gives 0 in lanes that found a root. Those stand still, so none affects another.
+
+        A step is halved until it helps. A lane that stops gaining is in a valley with no root, as
+        it is past a fold, and starts again from elsewhere. Every other start is bold: it takes
+        whole steps, which cross a curved valley that halved ones would crawl along.
+        """
+        best, mark, idle, length = (Variable(x) for x in (np.inf, np.inf, 0.0, 1.0))
+        is_open, trials = Variable(1.0), Variable(Int.of(0))
+        is_bold, limit = Variable(0.0), FEWEST_TRIALS + SHARED_TRIALS // self.size
+        with repeat_while(lambda: (is_open.value > 0).any() & (trials.value < limit)):
             for i in loop(self.size):
                 unknown = self.trial.row(root.out + i)
-                unknown[0] = self.points[i, 0] - length.value * self.points[i, 1]
+                unknown[0] = self.points[i, POINT] - length.value * self.points[i, STEP]
                 unknown[self.trial.noise] = abs(unknown[0])
             excess = self._evaluate(root, elimination)
-            # A step is halved until it helps. If none does, this is a valley with no root in it,
-            # and a whole step is the way out.
-            is_taken, is_stuck = excess < best.value, length.value < SHORTEST
-            is_open.value = where((excess > 0) | ((best.value < np.inf) & ~is_taken), 1.0, 0.0)
-            is_open.value = where(excess == 0, 0.0, is_open.value)
+            is_taken = (excess < where(is_bold.value > 0, np.inf, best.value)) & (is_open.value > 0)
+            is_hopeless = ~(excess < np.inf) & (trials.value.as_pack() == 0)
+            is_open.value = where((excess == 0) | is_hopeless, 0.0, is_open.value)
+            idle.value = where(
+                (excess < 0.9 * mark.value) | (is_open.value == 0), 0.0, idle.value + 1
+            )
+            is_stuck = idle.value > PATIENCE * (1 + is_bold.value)
             with when((is_open.value > 0).any()):
-                elimination.solve(self.points.at, Int.of(2))
+                elimination.solve(self.points.at, Int.of(NEXT))
             for i in loop(self.size):
-                point, new = self.points.at(i), self.trial.rows[root.out + i, 0]
+                own, new = self.points.at(i), self.trial.rows[root.out + i, 0]
                 # At a singular point, take a step of the plain iteration v = rhs.
-                step = where(abs(point[2]) < np.inf, point[2], -self._residual(root, i)[0])
-                point[0] = where(is_taken, new, point[0])
-                point[1] = where(excess == 0, 0.0, where(is_taken, step, point[1]))
-            best.value = where(is_taken, excess, where(is_stuck & (excess != 0), 1e308, best.value))
+                step = where(abs(own[NEXT]) < np.inf, own[NEXT], -self._residual(root, i)[0])
+                own[REACH] = where(trials.value == 0, abs(new) + abs(step), own[REACH])
+                own[POINT] = where(is_taken, new, own[POINT])
+                own[STEP] = where(is_open.value == 0, 0.0, where(is_taken, step, own[STEP]))
+            best.value = where(is_taken, excess, best.value)
+            mark.value = where(idle.value == 0, excess, mark.value)
             length.value = where(is_taken | is_stuck, 1.0, 0.5 * length.value)
+            with when(is_stuck.any()):
+                self._scatter(is_stuck, trials.value)
+                is_bold.value = where(is_stuck, 1 - is_bold.value, is_bold.value)
+                for variable, fresh in ((best, np.inf), (mark, np.inf), (idle, 0.0)):
+                    variable.value = where(is_stuck, fresh, variable.value)
             trials += 1
         return best.value
+
+    def _scatter(self, lanes: Mask, seed: Int) -> None:
+        """Aim from the guess at a point that seems random, at any of a wide range of distances."""
+
+        def noise(k: Int) -> Pack:
+            turns = (k * k * 7919 % 100_003).as_pack()
+            return turns * (2 / 100_003) - 1
+
+        distance = exp(4 * noise(seed))
+        for i in loop(self.size):
+            own = self.points.at(i)
+            step = distance * noise(seed * (i + 2) + 1) * (own[REACH] + abs(own[GUESS]))
+            own[POINT], own[STEP] = (
+                where(lanes, own[GUESS], own[POINT]),
+                where(lanes, step, own[STEP]),
+            )
 
     def _residual(self, root: Instruction[Int], i: Int) -> Packs:
         correction = self.trial.instruction(root.length)
@@ -128,7 +163,7 @@ class Newton:
             residual = self._residual(root, i)
             noise = where(residual[self.trial.noise] < np.inf, residual[self.trial.noise], 0.0)
             excess += maximum(abs(residual[0]) - (TOLERANCE * noise + 1e-300), 0.0)
-            self.points[i, 2] = residual[0]
+            self.points[i, NEXT] = residual[0]
             for j in loop(self.size):
                 # An infinite slope, as of sqrt at 0, would hold the iteration still.
                 slope = residual[1 + j]
