@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
@@ -144,17 +143,16 @@ class TracedModel(Model):
         A name is a key of `parameters`, a whole group such as `order` or `initial_rate`, or one
         of `params` that is a function of t. Groups are set first.
         """
-        model, table = copy.copy(self), self.table
-        for name in self._inputs.keys() & changes:
-            model._swap(name, changes.pop(name))
-        rates = {RATE, *(f"{RATE}_{state}" for state in self.states)}
-        if (rates & changes.keys()) - table.names.shapes.keys():
-            table = self._with_rates(table, 0.0, self.operator)
-        table = self._with_rates(table.changed(changes), None, self.operator)
-        if table.names is not self.table.names:
-            self._check_names(table.names)
-            model._equation = model.equation.widened(len(self.states))
-        model = model.with_table(table)
+        table, swaps = self.table, {x: changes.pop(x) for x in self._inputs if x in changes}
+        for name in changes:
+            if name.startswith(RATE) and name not in {*table.names.shapes, *table.names.index_of}:
+                table = self._with_rates(table, 0.0, self.operator)
+        model = self.with_table(self._with_rates(table.changed(changes), None, self.operator))
+        if model.table.names is not self.table.names:
+            self._check_names(model.table.names)
+            model._equation = self.equation.widened(len(self.states))
+        for name, function in swaps.items():
+            model._swap(name, function)
         model.check({})
         return model
 

@@ -60,6 +60,8 @@ class Model:
 
     def step_for(self, changes: Mapping[int, Floats]) -> Graph:
         """The step for points at which some parameters, by index, have these values."""
+        if not changes:
+            return self.step
         self.check(changes)
         if any((x > 1).any() for i, x in changes.items() if i < self._table.names.orders):
             return step_of(self._equation, self._scheme()._replace(exceeds_1=True))
