@@ -120,6 +120,10 @@ class Ascent:
     def waiting(self) -> Flags:
         return np.asarray(self.is_open & self.is_sought & (self.led < np.inf))
 
+    def first_waiting(self) -> int:
+        """The first value that is not settled, or else their number."""
+        return int(np.append(self.waiting().reshape(2, -1).any(axis=0), True).argmax())
+
     def next_leaders(self, most: int) -> Integers:
         """Leaders to probe, those of the earliest values first: on chaos, only they can settle."""
         kept, self.leader = np.unique(self.leader, return_inverse=True)

@@ -20,13 +20,13 @@ from .ascent import FEW_INPUTS, FIRST_STRIDE, Ascent, Box, columns, distinct, he
 VALUES_PER_CALL = 2**20  # Results this small stay in the cache.
 VALUES_PER_ROUND = 2**22
 FEWEST_PER_CALL = 16
-SEEDS, FIRST_SEEDS = 256, 2048
+SEEDS, FIRST_SEEDS, FILLERS = 256, 2048, 64
 # As parts of a target's tolerance: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.2, 0.5
 # Few values share few runs, and so stall more. They get more levels and a finer tolerance.
 FEW_VALUES = 1024
-DEFAULT_SECONDS = 10.0  # Of one thread, by a rough estimate. This sets max_runs.
+DEFAULT_SECONDS = 5.0  # Of one thread, by a rough estimate. This sets max_runs.
 FEWEST_DEFAULT_RUNS = 200_000
 
 
@@ -141,12 +141,13 @@ class Levels:
     def _ascend(
         self, level: int, inherited: Points | None, sought: Flags | None
     ) -> tuple[Leaders, Floats]:
-        """Search one level, with up to half the runs that are left. If `sought` is None, for all.
+        """Search one level, with a share of the runs that are left. If `sought` is None, for all.
 
         Also gives the heights that the inherited points reached alone.
         """
         ascent = Ascent(self.boxes[level], 2 * self.values, self._tolerance)
-        limit = self.spent + math.ceil((self.max_runs - self.spent) / 2)
+        share = 2 if len(self.boxes) < 8 else 8
+        limit = self.spent + math.ceil((self.max_runs - self.spent) / share)
         ascent.is_sought.reshape(2, -1)[:, self.settled :] = False
         ascent.is_sought &= True if sought is None else sought
         if inherited is None:
@@ -162,8 +163,13 @@ class Levels:
         reached = ascent.best.copy()
         if sought is None:
             self._offer(level, ascent, *self._seeds(SEEDS if level else FIRST_SEEDS, level), limit)
+        # If this level runs out, the others are searched only as far as it got cheaply.
+        cheap, reached_cheaply = self.spent + (limit - self.spent) // 32, 0
         while self._probe(level, ascent, limit):
-            pass
+            if self.spent <= cheap or not reached_cheaply:
+                reached_cheaply = ascent.first_waiting()
+        if ascent.waiting().any():
+            self.settled = min(self.settled, reached_cheaply, ascent.first_waiting())
         self.pool.report(1 / len(self.boxes))
         return Leaders(level, ascent.points, ascent.strides, ascent.leader), reached
 
@@ -175,7 +181,6 @@ class Levels:
         probes, followers = ascent.probes(leaders), ascent.followers(leaders)
         points, strides, places = ascent.spelt_out(leaders, probes)
         if self.spent + len(points) > limit:
-            self.settled = min(self.settled, int((followers.targets % self.values).min()))
             return False
         self.spent += len(points)
         values = self._run(level, ascent, points, strides)
@@ -186,9 +191,17 @@ class Levels:
         """For each target: its leaders at the two levels, and a point between them."""
         if not (len(outer.points) and len(inner.points)):
             return self._seeds(SEEDS, level)
-        first, second = np.divmod(
-            np.unique(outer.leader * len(inner.points) + inner.leader), len(inner.points)
+        by_time = (outer.leader * len(inner.points) + inner.leader).reshape(2, -1).T.ravel()
+        pairs, firsts = np.unique(by_time, return_index=True)
+        # If runs are short, the earliest values get them. A few of the rest fill in a chaotic tail.
+        pairs, firsts = pairs[np.argsort(firsts)], np.sort(firsts) // 2
+        count = min(
+            (self.max_runs - self.spent) // (2 * (inner.level - outer.level)),
+            np.searchsorted(firsts, self.settled) + FILLERS,
         )
+        if count < len(pairs):
+            self.settled = min(self.settled, int(firsts[count]))
+        first, second = np.divmod(pairs[:count], len(inner.points))
         a, b = outer.points[first], inner.points[second]
         strides = np.minimum(outer.strides[first], inner.strides[second])
         wide, own, narrow = self.sizes[[outer.level, level, inner.level]]
@@ -199,7 +212,7 @@ class Levels:
         # A peak inside the wider box may also stay where it is while the box shrinks around it.
         moved = self.boxes[level].points(self.boxes[outer.level].inputs(a))
         staying = np.where(is_inside, np.round(moved / strides) * strides, a)
-        # Among many values, another target's point between serves as well, unless these differ much.
+        # Among many values the points between are enough, unless the two leaders differ much.
         is_unsure = self.is_thin | (abs(a - b).max(axis=1) > 0.25) | (is_inside.sum(axis=1) > 1)
         points = np.concatenate([between, *(x[is_unsure] for x in (a, b, staying))])
         strides = np.concatenate([strides, np.tile(strides[is_unsure], (3, 1))])
@@ -216,7 +229,7 @@ class Levels:
         level = outer.level + 1 + int(abs(roots[1:-1] - (roots[0] + roots[-1]) / 2).argmin())
         middle, inherited = self._ascend(level, self._inherit(level, outer, inner), sought)
         missed = (self.best[level] - inherited) / self._tolerance(self.best[level])
-        missed[self.best[level] == np.inf] = 0
+        missed[self.best[level] == np.inf] = missed.reshape(2, -1)[:, self.settled :] = 0
         is_rough = depth + 1 < self.full_depth or missed.max() > ROUGH * (1 if self.is_thin else 2)
         for pair in ((outer, middle), (middle, inner)):
             self._fill(*pair, None if is_rough else missed > MISSED, depth + 1)
