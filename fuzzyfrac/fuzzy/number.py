@@ -182,13 +182,7 @@ def trapezoidal(
 
 def _ascending(**named: ArrayLike) -> tuple[list[Floats], Labels]:
     """The corners, broadcast together, and the labels that they came with."""
-    labels = max(map(labels_of, named.values()), key=len)
-    for name, value in named.items():
-        pairs = zip(labels_of(value)[::-1], labels[::-1], strict=False)
-        if any(own and common and own != common for own, common in pairs):
-            raise ValueError(
-                f"{name} must have the other corners' labels, in their order: {brief(labels)}"
-            )
+    labels = _common_labels({name: labels_of(value) for name, value in named.items()})
     arrays = [real_array(name, value) for name, value in named.items()]
     shape = _common_shape(", ".join(named), *(array.shape for array in arrays))
     corners = np.array([np.broadcast_to(array, shape) for array in arrays])
@@ -198,6 +192,17 @@ def _ascending(**named: ArrayLike) -> tuple[list[Floats], Labels]:
         got = corners[:, wrong][:, 0].tolist()
         raise ValueError(f"a fuzzy number needs {' <= '.join(named)} and a finite width; got {got}")
     return [corners[i, ...] for i in range(len(corners))], labels
+
+
+def _common_labels(named: dict[str, Labels]) -> Labels:
+    """Arrays are paired by position, so any labels that they have must agree."""
+    labels = max(named.values(), key=lambda own: (len(own), any(own)))
+    for name, own in named.items():
+        if any(x and y and x != y for x, y in zip(own[::-1], labels[::-1], strict=False)):
+            raise ValueError(
+                f"{name} must have the others' labels, in their order: {brief(labels)}"
+            )
+    return labels
 
 
 def _common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -211,7 +216,9 @@ def _common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def _apply(name: str, *operands: object) -> FuzzyNumber:
     numbers = [as_fuzzy("the other operand", x) for x in operands]
-    shapes, labels = [x._shape for x in numbers], max((x._labels for x in numbers), key=len)
+    own = [x.labels or labels_of(given) for x, given in zip(numbers, operands, strict=True)]
+    labels = _common_labels({f"operand {i + 1}": x for i, x in enumerate(own)})
+    shapes = [x._shape for x in numbers]
     _common_shape("the operands", *(shape.center.shape for shape in shapes))
     return from_shape(Applied(name, *shapes), labels)
 

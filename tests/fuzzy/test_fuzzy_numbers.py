@@ -2,6 +2,7 @@ import operator
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -120,3 +121,12 @@ def test_numbers_are_immutable_and_pickle():
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_operands_whose_labels_disagree_are_refused():
+    first, second = pd.Series({"a": 1, "b": 2}), pd.Series({"b": 2, "a": 1})
+    x = ff.triangular(first - 1, first, first + 1)
+    assert (x + first).labels == x.labels
+    for other in (second, ff.triangular(second, second, second)):
+        with pytest.raises(ValueError, match="labels, in their order"):
+            x + other
