@@ -6,6 +6,7 @@ from functools import partial
 import baselines
 import numpy as np
 import scipy.fft
+import scipy.sparse
 from harness import agree, race, random_network, random_start
 
 import fuzzyfrac as ff
@@ -57,6 +58,35 @@ def as_system(steps: int) -> None:
     race(f"the network as a System, 2 × {steps:,}", ours, {"Network": network}, "0.67×")
 
 
+def derived_matrix(states: int = 500, steps: int = 100) -> None:
+    options = {"states": states, "operator": "caputo", "params": {"A": random_network(states)[0]}}
+    ours, other = (
+        partial(ff.simulate, ff.System(rhs, 0.7, dt=0.1, **options), np.ones(states), steps)
+        for rhs in (lambda t, x, p: -p["A"] @ x, lambda t, x, p: -(p["A"] @ x))
+    )
+    agree(ours().center, other().center)
+    race(f"`-A @ x`, {states} × {steps}", ours, {"`-(A @ x)`": other})
+
+
+def sparse_ring(states: int = 10_000, steps: int = 1000) -> None:
+    offsets, start = [1 - states, -1, 0, 1, states - 1], np.random.default_rng(0).random(states)
+    ring = scipy.sparse.diags_array(
+        [0.2, 0.2, -0.4, 0.2, 0.2], offsets=offsets, shape=(states,) * 2
+    ).tocsr()
+
+    def ours() -> np.ndarray:
+        model = ff.System(lambda t, x, p: ring @ x, 0.7, states=states, operator="caputo")
+        return ff.simulate(model, start, steps, keep=[-1], progress=False).center.values[0]
+
+    theirs = partial(numpy_caputo, lambda x: ring @ x, 0.7, start, steps)
+    agree(ours(), theirs()[-1])
+    race(
+        f"building and running a sparse ring, {states:,} × {steps:,}",
+        ours,
+        {"NumPy with FFT": theirs},
+    )
+
+
 def logistic(work: str, mu: np.ndarray, steps: int, target: str) -> None:
     theirs = partial(numpy_caputo, lambda x: mu * x * (1 - x), 0.8, np.full(len(mu), 0.3), steps)
     ours = partial(ff.sweep, LOGISTIC, 0.3, steps, {"mu": mu}, progress=False)
@@ -69,5 +99,7 @@ def logistic(work: str, mu: np.ndarray, steps: int, target: str) -> None:
 
 def main() -> None:
     as_system(1000)
+    derived_matrix()
+    sparse_ring()
     logistic("bifurcation diagram, 2,000 × 5,000", np.linspace(1.5, 2.6, 2000), 5000, "10×")
     logistic("one crisp run of 1,000,000 steps", np.array([1.5]), 10**6, "30×")

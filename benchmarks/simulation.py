@@ -47,6 +47,15 @@ def warm(states: int, steps: int, target: str = "", levels: int = 101) -> None:
     race(f"simulate, {states:,} × {steps:,}, {levels:,} levels", ours, rivals, target)
 
 
+def crisp(states: int, steps: int) -> None:
+    """The rival gives a bare array, while `simulate` labels its result too."""
+    parameters, start = random_network(states), random_start(states).center
+    ours = partial(ff.simulate, ff.Network(*parameters), start, steps, progress=False)
+    theirs = partial(baselines.numpy_crisp, *parameters, start, steps)
+    agree(ours().center, theirs())
+    race(f"one crisp run, {states:,} × {steps:,}", ours, {"numpy_crisp": theirs})
+
+
 def brainpy(steps: int = 1000) -> None:
     import brainpy as bp
     import brainpy.math as bm
@@ -96,6 +105,8 @@ def main() -> None:
         warm(*size, target)
     for states, steps, levels in OTHER_SIZES:
         warm(states, steps, levels=levels)
+    for states, steps in [(20, 200), (100, 100), (1000, 100), (3000, 50)]:
+        crisp(states, steps)
     if importlib.util.find_spec("brainpy"):
         brainpy()
     start_up()
