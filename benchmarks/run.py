@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-PARTS = ("simulation", "training", "sweeps", "equations", "kinds", "search", "zadeh", "forecasting")
+PARTS = (
+    "simulation",
+    "training",
+    "sweeps",
+    "equations",
+    "kinds",
+    "search",
+    "zadeh",
+    "dynamics",
+    "forecasting",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(PARTS))

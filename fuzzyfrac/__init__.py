@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 
 from .analysis.nabla import nabla_difference, nabla_sum
 from .analysis.summaries import defuzzify, membership, necessity, possibility
+from .dynamics.equilibria import equilibria
+from .dynamics.lyapunov import lyapunov
+from .dynamics.stability import stability
 from .failures import DivergenceWarning, ToleranceWarning
 from .fitting.experiment import Experiment
 from .fitting.fit import fit
@@ -46,8 +49,10 @@ __all__ = [
     "delayed",
     "energy",
     "energy_gradient",
+    "equilibria",
     "fit",
     "load",
+    "lyapunov",
     "membership",
     "nabla_difference",
     "nabla_sum",
@@ -58,6 +63,7 @@ __all__ = [
     "save",
     "sensitivities",
     "simulate",
+    "stability",
     "sweep",
     "train",
     "trapezoidal",

@@ -2,9 +2,20 @@
 
 from .bands import envelopes
 from .bifurcations import bifurcation
+from .dynamics import phase, stability_region
 from .fans import forecast
 from .fits import fit
 from .histories import training
 from .sections import cuts, membership
 
-__all__ = ["bifurcation", "cuts", "envelopes", "fit", "forecast", "membership", "training"]
+__all__ = [
+    "bifurcation",
+    "cuts",
+    "envelopes",
+    "fit",
+    "forecast",
+    "membership",
+    "phase",
+    "stability_region",
+    "training",
+]

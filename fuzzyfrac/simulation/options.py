@@ -58,18 +58,18 @@ def check_model(model: object) -> None:
     instance_of("model", model, Model, "an ff.Network, an ff.System or an ff.DifferentialSystem")
 
 
-def read_initial(model: Model, initial: object) -> FuzzyNumber:
+def read_initial(model: Model, initial: object, name: str = "initial") -> FuzzyNumber:
     """The starts, shaped (state,) or (sample, state)."""
     check_model(model)
     start, states = (
-        as_fuzzy("initial", by_state("initial", initial, model.states, 1, model.outputs)),
+        as_fuzzy(name, by_state(name, initial, model.states, 1, model.outputs)),
         len(model.states),
     )
     if states == 1 and not start.ndim:
         return start[None]
     if start.ndim not in (1, 2) or start.shape[-1] != states or not len(start):
         raise ValueError(
-            f"initial must have shape ({states},), or (samples, {states}) for many starts; "
+            f"{name} must have shape ({states},), or (samples, {states}) for many starts; "
             f"got shape {start.shape}"
         )
     return start

@@ -61,7 +61,7 @@ def result_bytes(model: Model, options: Options, points: float) -> float:
 
 def seconds_per_run(model: Model, options: Options) -> float:
     """Roughly, for one start at one point of a large sweep."""
-    batch = _batch(model, np.zeros((1, len(model.states))), options, Variations())
+    batch = batch_for(model, np.zeros((1, len(model.states))), options, Variations())
     levels = len(options.levels) * options.is_fuzzy
     if options.is_fuzzy and options.method == "search":
         return typical_seconds(searchable(model, batch), levels)
@@ -83,7 +83,7 @@ def solve(
     starts = np.atleast_2d(shape_of(start).center)
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
-    batch = _batch(model, starts, options, variations)
+    batch = batch_for(model, starts, options, variations)
     _check_method(model, batch, options.method)
     if model.implicit and options.is_fuzzy and options.method != "search":
         raise ValueError(
@@ -188,11 +188,11 @@ def _solve_fuzzy(
 
 def runs_of(model: Model, start: FuzzyNumber, options: Options) -> tuple[Runs, Spreads]:
     """What a search needs."""
-    batch = _batch(model, np.atleast_2d(shape_of(start).center), options, Variations())
+    batch = batch_for(model, np.atleast_2d(shape_of(start).center), options, Variations())
     return searchable(model, batch), _spreads(batch.problem, start, options.levels, Variations())
 
 
-def _batch(model: Model, starts: Floats, options: Options, variations: Variations) -> AnyBatch:
+def batch_for(model: Model, starts: Floats, options: Options, variations: Variations) -> AnyBatch:
     (samples, states), table = starts.shape, model.table
     fuzzy = tuple(i for i in table.fuzzy_indices if i not in variations.parameters)
     varying = (*variations.parameters, *fuzzy)

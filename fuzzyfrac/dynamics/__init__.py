@@ -1,0 +1,1 @@
+"""What a model does in the long run: its equilibria, their stability, and chaos."""

@@ -1,0 +1,209 @@
+"""The number of growing modes of a linear fractional equation, by the argument principle.
+
+A mode grows like e^(pt), with Re p > 0, where the determinant of this matrix is zero:
+
+    M(p) = diag(s^α_i) - Σ_l J_l e^(-p τ_l)
+
+For a differential equation s is p. For steps, time counts steps, s is (1 - e^(-p))/dt, and an
+explicit step adds one to every lag. Along the imaginary axis, the determinant's angle falls by π
+for each such zero. The contour is followed in log p, since small orders crowd the zeros at p = 0.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..checks import Flags, Floats, Integers
+
+Complex = NDArray[np.complex128]
+
+TILT = 1e-10  # A zero within this angle of the axis is on it.
+SINGULAR = 1e-12
+SLOWEST_MODE = 1e-7  # Beside a zero at p = 0, slower modes than this part of J count as marginal.
+FIRST_NODES = 8
+MOST_NODES = 2 * 10**7  # For one point.
+ENTRIES_AT_ONCE = 2**18
+
+
+class Linear(NamedTuple):
+    """A batch of linear equations."""
+
+    jacobian: Floats  # (point, state, column)
+    doubt: Floats  # Likewise: how well each entry is known.
+    state_of: Integers  # (column,). The first columns are the states themselves.
+    lags: Floats  # (point, column), in steps if there are steps.
+    orders: Floats  # (point, state)
+    dt: float | None  # None for a differential equation.
+
+    def at(self, points: Integers | Flags) -> Linear:
+        arrays = ("jacobian", "doubt", "lags", "orders")
+        return self._replace(**{name: getattr(self, name)[points] for name in arrays})
+
+    @property
+    def onto_states(self) -> Floats:
+        return np.eye(self.orders.shape[1])[self.state_of]
+
+
+def count_modes(system: Linear) -> tuple[Integers, Flags]:
+    """For each point: the growing modes, and whether every mode decays."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import.
+
+    # The determinant is a product over the groups of states that feed each other.
+    links = (system.jacobian != 0).any(axis=0) @ system.onto_states
+    count, group_of = connected_components(links, connection="strong")
+    growing, stable = np.zeros(len(system.orders), np.int64), np.ones(len(system.orders), bool)
+    for group in range(count):
+        block = _balanced(_block(system, np.flatnonzero(group_of == group)))
+        start, is_singular = _start(block)
+        own, is_close = _wind(block, start, TILT)
+        # With a zero close to the axis, look again from its other side.
+        again = is_close & (own == 0) & ~is_singular
+        is_marginal = is_singular.copy()
+        is_marginal[again] = _wind(block.at(again), start[again], -TILT)[0] > 0
+        growing, stable = growing + own, stable & (own == 0) & ~is_marginal
+    return growing, stable
+
+
+def _block(system: Linear, states: Integers) -> Linear:
+    columns = np.flatnonzero(np.isin(system.state_of, states))
+    jacobian, doubt = (x[:, states[:, None], columns] for x in (system.jacobian, system.doubt))
+    state_of = np.searchsorted(states, system.state_of[columns])
+    return Linear(
+        jacobian, doubt, state_of, system.lags[:, columns], system.orders[:, states], system.dt
+    )
+
+
+def _balanced(system: Linear) -> Linear:
+    """In units that make each state's row and column alike in size. No zero moves."""
+    links = (abs(system.jacobian) @ system.onto_states) * (1 - np.eye(system.orders.shape[1]))
+    units = np.ones(system.orders.shape)
+    for _ in range(12 if links.shape[1] > 1 else 0):
+        rows = np.einsum("pij,pj->pi", links, units) / units
+        columns = np.einsum("pij,pi->pj", links, 1 / units) * units
+        units *= np.where((rows > 0) & (columns > 0), rows / columns, 1) ** 0.25
+    factors = units[:, None, system.state_of] / units[..., None]
+    return system._replace(jacobian=system.jacobian * factors, doubt=system.doubt * factors)
+
+
+def _start(system: Linear) -> tuple[Floats, Flags]:
+    """A log |p| below every zero but one at p = 0, and whether there is one there."""
+    orders, states = system.orders, system.orders.shape[1]
+    at_zero = system.jacobian @ system.onto_states - (orders == 0)[..., None] * np.eye(states)
+    rows = abs(system.jacobian).sum(axis=2) + system.doubt.sum(axis=2) + (orders == 0)
+    rows[rows == 0] = 1
+    doubt = 4 * (system.doubt.sum(axis=2) / rows).sum(axis=1)
+    least = np.linalg.svd(at_zero / rows[..., None], compute_uv=False)[:, -1]
+    is_singular = least <= SINGULAR + doubt
+    # Up to here, M(p) differs from M(0) by less than this part of each row.
+    part = np.where(is_singular, np.maximum(SLOWEST_MODE, 8 * doubt), 0.05 * least / states)
+    by_order = np.where(orders > 0, np.log(part[:, None] * rows) / orders, np.inf).min(axis=1)
+    by_lag = np.log(part / system.lags.max(axis=1))
+    return np.minimum(by_order + np.log(system.dt or 1), by_lag).clip(max=-3), is_singular
+
+
+def _shift(system: Linear) -> Floats:
+    """A state's own damping, where adding it to s^α can only lead away from zero."""
+    own = np.einsum("pii->pi", system.jacobian[..., : system.orders.shape[1]])
+    return np.where(system.orders <= 1, np.maximum(-own, 0), 0.0)
+
+
+def _stop(system: Linear) -> Floats:
+    """A log |p| past every zero: from there on, M's diagonal outweighs the rest of each row."""
+    if system.dt is not None:
+        return np.full(len(system.orders), np.log(np.pi))
+    shift = _shift(system)
+    others = 1.01 * (abs(system.jacobian).sum(axis=2) - shift)
+    needed = np.log(np.maximum(others**2 - shift**2, 0)) / 2 / system.orders
+    return np.asarray(needed.max(axis=1))
+
+
+def _matrices(system: Linear, points: Integers, log_p: Complex) -> tuple[Complex, Complex, Complex]:
+    """s^α, M, and the derivative of M by log p."""
+    p = np.exp(log_p.real.clip(-700, 700) + 1j * log_p.imag)
+    log_s, stretch = log_p, np.ones(1)
+    if system.dt is not None:
+        ratio = -np.expm1(-p) / p
+        log_s, stretch = log_p + np.log(ratio / system.dt), np.exp(-p) / ratio
+    orders = system.orders[points]
+    exponents = orders * log_s[:, None]
+    powers = np.exp(exponents.real.clip(-300, 300) + 1j * exponents.imag)
+    matrix = -system.jacobian[points].astype(complex)
+    slope = np.zeros(matrix.shape, complex)
+    if system.lags.any():
+        is_delayed = len(system.state_of) > orders.shape[1]
+        turns = -p[:, None, None] * system.lags[points, None, : None if is_delayed else 1]
+        matrix *= np.exp(turns)
+        slope = matrix * turns
+        if is_delayed:
+            matrix, slope = matrix @ system.onto_states, slope @ system.onto_states
+    np.einsum("pii->pi", matrix)[:] += powers
+    np.einsum("pii->pi", slope)[:] += orders * powers * stretch[:, None]
+    return powers, matrix, slope
+
+
+def _nodes(system: Linear, points: Integers, log_p: Complex) -> Complex:
+    """Shaped (node, 3): log p, log det M, and the latter's derivative by the former."""
+    nodes = np.empty((len(points), 3), complex)
+    size = max(1, ENTRIES_AT_ONCE // system.jacobian[:1].size or 1) if len(points) else 1
+    for first in range(0, len(points), size):
+        part = slice(first, first + size)
+        _, matrix, slope = _matrices(system, points[part], log_p[part])
+        direction, length = np.linalg.slogdet(matrix)
+        rate = np.einsum("pij,pji->p", np.linalg.inv(matrix), slope)
+        nodes[part] = np.transpose([log_p[part], length + 1j * np.angle(direction), rate])
+    return nodes
+
+
+def _wind(system: Linear, start: Floats, tilt: float) -> tuple[Integers, Flags]:
+    """The zeros to the right of the axis, once tilted; and whether any is close to it."""
+    count, angle = len(start), np.pi / 2 - tilt
+    stop = np.maximum(_stop(system), start + 1)
+    longest = system.lags.max(axis=1, initial=0)
+    if (np.log(longest) + stop > np.log(MOST_NODES)).any():
+        raise ValueError(
+            "model's delay is so long beside its rates that its modes cannot be counted"
+        )
+    # The nodes are closer at the top, where most happens.
+    log_p = stop[:, None] + (start - stop)[:, None] * np.linspace(1, 0, FIRST_NODES) ** 2
+    points = np.repeat(np.arange(count), FIRST_NODES)
+    nodes = _nodes(system, points, log_p.ravel().astype(complex) + 1j * angle).reshape(
+        count, FIRST_NODES, 3
+    )
+    # Around p = 0 the determinant is a power of p, whose exponent is that derivative.
+    turned, is_close = angle * nodes[:, 0, 2].real, np.zeros(count, bool)
+    if system.dt is None:
+        turned -= _angle_from_infinity(system, nodes[:, -1, 0])
+
+    points = np.repeat(np.arange(count), FIRST_NODES - 1)
+    a, b = nodes[:, :-1].reshape(-1, 3), nodes[:, 1:].reshape(-1, 3)
+    while len(points):
+        # A piece is done when the derivatives at its ends agree, and foretell the change.
+        length, foretold = (b - a)[:, 0].real, (b - a)[:, 0].real * (a + b)[:, 2] / 2
+        miss = (b - a)[:, 1] - foretold
+        miss.imag = (miss.imag + np.pi) % (2 * np.pi) - np.pi
+        is_done = (abs(miss) < 0.3) & (length * abs((b - a)[:, 2]) < 1.5)
+        if longest.any():  # A delay turns at a steady rate, which the nodes must not fall in with.
+            is_done &= (np.exp(b[:, 0].real) - np.exp(a[:, 0].real)) * longest[points] < 1.5
+        is_close[points[length < 1e3 * TILT]] = True
+        is_done |= length < TILT / 100
+        turned += np.bincount(points[is_done], (foretold + miss).imag[is_done], count)
+        points, a, b = points[~is_done], a[~is_done], b[~is_done]
+        if len(points) > count * 1000 + MOST_NODES // 2:
+            raise ValueError(
+                "model's Jacobian is too close to singular for its modes to be counted"
+            )
+        middle = _nodes(system, points, (a + b)[:, 0] / 2)
+        points, a, b = np.r_[points, points], np.r_[a, middle], np.r_[middle, b]
+    return np.round(-turned / np.pi).astype(np.int64), is_close
+
+
+def _angle_from_infinity(system: Linear, log_p: Complex) -> Floats:
+    """The determinant's angle at the contour's end, followed there from the positive real axis."""
+    powers, matrix, _ = _matrices(system, np.arange(len(log_p)), log_p)
+    shift = _shift(system)
+    own = np.where(shift > 0, np.angle(powers + shift), system.orders * log_p.imag[:, None])
+    rest = np.linalg.eigvals(matrix / (powers + shift)[..., None])  # All lie within 1 of 1.
+    return np.asarray((own + np.angle(rest)).sum(axis=1))

@@ -1,0 +1,71 @@
+"""Lyapunov exponents: how fast nearby trajectories part."""
+
+import numpy as np
+import xarray as xr
+
+from ..checks import MAX_STEPS, require_memory, whole_number
+from ..engine.evaluators.stretching import stretches
+from ..engine.schedule import Batch
+from ..failures import Failures
+from ..fuzzy.number import shape_of
+from ..models.model import Model
+from ..simulation.options import read_initial, read_options, read_span
+from ..simulation.solve import batch_for
+from ..threads import Pool
+from .points import read_over
+
+
+def lyapunov(
+    model: Model,
+    initial: object,
+    steps: int | None = None,
+    *,
+    times: object = None,
+    count: int = 1,
+    transient: float | None = None,
+    over: object = None,
+) -> xr.DataArray:
+    """The largest Lyapunov exponents, per unit of time, from tangents with their whole memory.
+
+    Args:
+        model, initial, steps, times: As for `simulate`. Anything fuzzy counts as its centre.
+        count: How many exponents; at most the number of states.
+        transient: The steps, or a DifferentialSystem's time, to leave out of the average;
+            by default, the first tenth.
+        over: As in `sweep`.
+
+    Returns:
+        A DataArray over (…, exponent), largest first. It is NaN where the run diverges.
+
+    >>> logistic = ff.System(lambda t, x, p: 3 * x - 4 * x**2, 1, states=["x"], operator="caputo")
+    >>> round(ff.lyapunov(logistic, 0.3, 10_000).item(), 2)
+    0.69
+    """
+    start, states = read_initial(model, initial), len(model.states)
+    count = whole_number("count (at most the number of states)", count, 1, states)
+    if read_span(model, steps, times)[1] is not None:
+        raise TypeError("lyapunov cannot take a DifferentialSystem")
+    steps = whole_number("steps", steps, 1, MAX_STEPS)
+    first = steps // 10 if transient is None else whole_number("transient", transient, 0, steps - 1)
+    variations, sizes, labels = read_over(model, over, len(start) if start.ndim == 2 else None)
+    starts = np.atleast_2d(shape_of(start).center)
+    require_memory(64.0 * variations.count * starts.size, "the result", "Use fewer points.")
+    batch = batch_for(
+        model, starts, read_options(model, False, steps, keep=[first, steps]), variations
+    )
+    assert isinstance(batch, Batch)
+    # An axis might lie in a subspace that the model never leaves. A random direction does not.
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(states, count)))[0]
+    with Pool.create(progress=None, label="lyapunov") as pool:
+        out = stretches(batch, np.ascontiguousarray(directions), pool)
+    Failures.of(out.diverged_at).warn()
+
+    before, after = out.logs.swapaxes(0, 1)
+    with np.errstate(invalid="ignore"):
+        rates = np.where(after == -np.inf, after, after - before) / ((steps - first) * model.dt)
+    rates[out.diverged_at >= 0] = np.nan
+    rates = -np.sort(-rates).reshape(*sizes.values(), count)
+    result = xr.DataArray(
+        rates, labels, (*sizes, "exponent"), "lyapunov", {"long_name": "Lyapunov exponent"}
+    )
+    return result.assign_coords(exponent=np.arange(count))

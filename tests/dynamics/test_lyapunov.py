@@ -1,0 +1,98 @@
+"""Lyapunov exponents, against known values and against literal sums of tangents."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from reference import OPERATORS, STABLE, complex_step, direct
+
+import fuzzyfrac as ff
+
+
+def system(rhs, order, states=1, operator="caputo", **options):
+    return ff.System(rhs, order, states=states, operator=operator, **options)
+
+
+LOGISTIC = system(lambda t, x, p: p["k"] * x * (1 - x) - x, 1, params={"k": 4})
+
+
+def henon(t, x, p):
+    return [1 - 1.4 * x[0] ** 2 + x[1] - x[0], 0.3 * x[0] - x[1]]
+
+
+def test_known_exponents():
+    assert ff.lyapunov(LOGISTIC, 0.3, 10**5).item() == pytest.approx(np.log(2), abs=1e-3)
+    exponents = ff.lyapunov(system(henon, 1, 2), [0.1, 0.1], 2 * 10**6, count=2)
+    assert exponents[0] == pytest.approx(0.41922, abs=2e-3)
+    assert exponents.sum() == pytest.approx(np.log(0.3), abs=1e-10)
+    fractional = LOGISTIC.replace(order=0.5, k=3.3)
+    assert ff.lyapunov(fractional, 0.3, 20_000).item() == pytest.approx(0.35, abs=0.02)
+
+
+def test_a_stable_orbit_below_order_one_has_zero_from_below():
+    exponents = ff.lyapunov(LOGISTIC.replace(order=0.5, k=2), 0.3, 10**5).item()
+    assert exponents == pytest.approx(-0.5 * np.log(10) / 90_000, rel=0.01)  # As t^-α.
+
+
+def test_a_superstable_orbit_has_minus_infinity():
+    assert ff.lyapunov(LOGISTIC.replace(k=2), 0.5, 100).item() == -np.inf
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_renewing_the_tangents_keeps_their_whole_memory(operator):
+    """Volumes grow by the Jacobian's determinant, however the tangents were chosen and renewed."""
+
+    def rhs(t, x, p=None):
+        return [0.08 * np.cos(t) * x[0] + 0.3 * x[1], 0.2 * x[0] - 0.1 * x[1]]
+
+    order, model = [0.6, 0.9], system(rhs, [0.6, 0.9], 2, operator, dt=0.3)
+    jacobian = complex_step(lambda x: direct(rhs, order, x, 300, operator, 0.3), np.zeros(2))
+    volumes = np.linalg.slogdet(jacobian[[30, 300]])[1]
+    exponents = ff.lyapunov(model, [0, 0], 300, count=2)
+    assert exponents.sum() == pytest.approx(np.diff(volumes).item() / 81, abs=1e-7)
+    assert exponents[0] > exponents[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "characteristic"),
+    [
+        ({"order": 0.5}, lambda z: (1 - z) ** 0.5 - 0.4 * z),
+        ({"order": 1.5}, lambda z: (1 - z) ** 1.5 - 0.4 * z),
+        ({"order": 0.5, "implicit": True}, lambda z: (1 - z) ** 0.5 - 0.4),
+        ({"order": 0.5, "lag": 20}, lambda z: (1 - z) ** 0.5 - 0.4 * z**21),
+        (
+            {"order": ff.VariableOrder(lambda t: 0.5 + 0.3 * np.exp(-t), "current")},
+            lambda z: (1 - z) ** 0.5 - 0.4 * z,
+        ),
+        (
+            {"order": ff.VariableOrder(lambda t: 0.5 + 0.3 * np.exp(-t), "sampled")},
+            lambda z: (1 - z) ** 0.5 - 0.4 * z,
+        ),
+    ],
+)
+def test_every_kind_grows_at_its_fastest_mode_far_past_overflow(options, characteristic):
+    from scipy.optimize import brentq
+
+    lag = options.pop("lag", 0)
+    model = system(lambda t, x, p: 0.4 * (ff.delayed(x, lag) if lag else x), **options)
+    rate = -np.log(brentq(characteristic, 0, 1, xtol=1e-15))
+    assert ff.lyapunov(model, 0, 80_000).item() == pytest.approx(rate, rel=1e-9)
+
+
+def test_a_sweep_with_a_point_that_diverges():
+    over = {"k": [3.2, 3.9, 5], "initial_x1": [0.2, 0.3]}
+    with pytest.warns(ff.DivergenceWarning, match="2 of 6"):
+        swept = ff.lyapunov(LOGISTIC, 0.3, 3000, over=over)
+    assert np.isnan(swept.sel(k=5)).all()
+    for k in (3.2, 3.9):
+        alone = ff.lyapunov(LOGISTIC.replace(k=k), [[0.2], [0.3]], 3000)
+        np.testing.assert_array_equal(swept.sel(k=k), alone)
+    assert swept.sel(k=3.2)[0, 0] == pytest.approx(np.log(4 + 2 * 3.2 - 3.2**2) / 2)
+
+
+def test_fuzzy_inputs_count_as_their_centres():
+    fuzzy = STABLE.replace(bias_x1=ff.triangular(0, 0.1, 0.3), order=ff.triangular(0.4, 0.5, 0.6))
+    exponents = ff.lyapunov(fuzzy, ff.triangular(-1, [0, 0.5], 1), 200, count=2, transient=0)
+    crisp = ff.lyapunov(STABLE.replace(order=0.5), [0, 0.5], 200, count=2, transient=0)
+    xr.testing.assert_allclose(exponents, crisp)
+    with pytest.raises(ValueError, match=r"count.*number of states"):
+        ff.lyapunov(STABLE, [0, 0], 200, count=3)
