@@ -197,7 +197,7 @@ class Levels:
         pairs, firsts = pairs[np.argsort(firsts)], np.sort(firsts) // 2
         count = min(
             (self.max_runs - self.spent) // (2 * (inner.level - outer.level)),
-            np.searchsorted(firsts, self.settled) + FILLERS,
+            int(np.searchsorted(firsts, self.settled)) + FILLERS,
         )
         if count < len(pairs):
             self.settled = min(self.settled, int(firsts[count]))

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from ..checks import Floats, instance_of
+from ..checks import Floats, instance_of, one_of
 from ..dynamics.stability import linearised_at
 from ..models.model import Model
 from ..simulation.layout import check_result
@@ -40,6 +40,8 @@ def phase(
     chosen = {"x": x, "y": y} if z is None else {"x": x, "y": y, "z": z}
     for name, state in chosen.items():
         instance_of(name, state, str | int | np.integer, "a state's name or number")
+        if isinstance(state, str):
+            one_of(name, state, list(map(str, np.ravel(sol["state"]))))
     sol = (
         sol
         if "sample" in sol.dims

@@ -147,7 +147,7 @@ def test_rational_orders_against_the_roots_of_a_polynomial(seed, kind):
             for rows in zip(now, past, strict=True)
         ]
     roots = determinant(
-        [[(i == j) * w ** powers[i] - terms[i][j] for j in range(n)] for i in range(n)]
+        [[int(i == j) * w ** powers[i] - terms[i][j] for j in range(n)] for i in range(n)]
     ).roots()
     grows = abs(np.angle(roots)) < np.pi / 2 / q
     if kind != "differential":
