@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from ..checks import Floats, real_number
+from ..program.delays import lag_parameters
 from ..program.graph import Graph
 from ..program.parameters import OrderRange
 from ..program.signals import OfTime
@@ -73,6 +76,13 @@ class DifferentialSystem(TracedModel):
     def step(self) -> Graph:  # type: ignore[override]
         """The solver makes its own steps, from the right-hand side."""
         return self.equation
+
+    def check(self, changes: Mapping[int, Floats]) -> None:
+        super().check(changes)
+        fuzzy = set(lag_parameters(self.equation)).difference(changes)
+        for i, low, high in zip(self.table.fuzzy_indices, *self.table.cuts(0.0), strict=True):
+            for end in (low, high) if i in fuzzy else ():
+                super().check({**changes, i: np.array([end])})
 
     def step_for(self, changes: Mapping[int, Floats]) -> Graph:
         self.check(changes)

@@ -66,7 +66,9 @@ def test_diethelm_ford_and_freed(tolerance):
         return forcing + 2.25 * gamma(1.5) + (1.5 * t**0.25 - t**4) ** 3 - abs(x) ** 1.5
 
     t = np.linspace(0, 1, 4097)
-    assert_within(solve(rhs, 0.5, 0, t, tolerance=tolerance), (1.5 * t**0.25 - t**4) ** 2, tolerance)
+    assert_within(
+        solve(rhs, 0.5, 0, t, tolerance=tolerance), (1.5 * t**0.25 - t**4) ** 2, tolerance
+    )
 
 
 @pytest.mark.parametrize("tolerance", TOLERANCES)
@@ -105,7 +107,7 @@ def test_times_over_ten_decades(order, rate):
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(0, 10**6), st.floats(-10, -3))
 def test_random_mixed_orders_and_units(seed, exponent):
-    """A made-up solution, x = start + rate t + a t^α + b t^(α + 1.3), of a stiff nonlinear system."""
+    """A stiff nonlinear system, made to have x = start + rate t + a t^α + b t^(α + 1.3)."""
     rng, tolerance = np.random.default_rng(seed), 10**exponent
     order, units = rng.uniform(0.05, 1.9, 3), 10 ** rng.uniform(-9, 6, 3)
     (start, rate, a, b), coupling = rng.normal(size=(4, 3)), rng.uniform(-0.3, 0.3, (3, 3))
@@ -217,7 +219,18 @@ def test_jumps_at_and_just_before_returned_times(order, tolerance):
     found = solve(
         lambda t, x, p: np.where((t >= 1) & (t < 1.5), 2, 0), order, 0, t, tolerance=tolerance
     )
-    assert_within(found, 2 * (ramp(t - 1, order) - ramp(t - 1.5, order)), tolerance)
+    exact = 2 * (ramp(t - 1, order) - ramp(t - 1.5, order))
+    # A jump's time is known only to its last digits, which just after it decide the value.
+    slack = sum(1e-15 * np.where(t > at, abs(t - at + 1e-99) ** (order - 1), 0) for at in (1, 1.5))
+    assert (abs(found[:, 0] - exact) <= tolerance * exact.max() + slack).all()
+
+
+@pytest.mark.parametrize("order", [0.05, 0.5])
+def test_a_square_wave_that_jumps_at_the_returned_times(order):
+    t = np.arange(21) / 10
+    for wave in (lambda t: np.sin(10 * np.pi * t) > 0, lambda t: t % 0.2 < 0.1):
+        found = solve(lambda t, x, p: 1.0 * wave(t), order, 0, t, tolerance=1e-9)  # noqa: B023
+        assert_within(found, ramp(t[:, None] - t, order) @ (-1) ** np.arange(21), 1e-9)
 
 
 def test_a_long_record_costs_a_few_steps_for_each_value(tries):
@@ -239,12 +252,12 @@ def test_functions_that_the_engine_lacks():
         params={"u": spline},
         tolerance=1e-10,
     )
-    assert_within(found[:, 0], inverse_laplace_of_j0(t), 1e-10)
+    assert_within(found[:, 0], integral_of_j0(t), 1e-10)
     assert_within(found[:, 1], spline.antiderivative()(t), 1e-10)
     assert_within(found[::2, 2], t[::2] / 2, 1e-10)
 
 
-def inverse_laplace_of_j0(times):
+def integral_of_j0(times):
     return [float(t * mpmath.hyp1f2(0.5, 1, 1.5, -t * t / 4)) for t in times]
 
 
@@ -368,7 +381,9 @@ def test_a_stiff_chain_of_200_states(form, tries):
     rates, shapes = np.linalg.eigh(matrix)
     exact = (erfcx(-rates * np.sqrt(t)[:, None]) * (start @ shapes)) @ shapes.T
     exact[0] = start
-    assert_within(solve(rhs, 0.5, start, t, params={"A": matrix} if form == "matrix" else {}), exact)
+    assert_within(
+        solve(rhs, 0.5, start, t, params={"A": matrix} if form == "matrix" else {}), exact
+    )
     assert tries[0] < 500
 
 

@@ -17,6 +17,7 @@ from fuzzyfrac.jit import (
     loop,
     product,
     repeat_while,
+    subroutine,
     switch,
     when,
 )
@@ -205,3 +206,39 @@ def test_what_would_miscompile_is_refused(body, advice):
 def test_an_array_of_another_layout_is_refused(array):
     with pytest.raises(KernelError, match="cannot take"):
         kernel(lambda scratch, x: None)(Workspace(), array)
+
+
+class Tally:
+    def __init__(self, scratch, out):
+        self.calls, self.out, self.total = scratch.integer(), out, Variable(0.0)
+
+    @subroutine
+    def add(self, term):
+        self.calls.value += 1
+        self.total += term
+
+    @subroutine
+    def add_lanes(self, count):
+        for lane in loop(count):
+            self.add(Pack.of_lanes([1, 2, 4, 8, 16, 32, 64, 128]).lane(lane))
+        self.out[0] = self.total.value
+
+
+@kernel
+def tally(scratch, n, is_first, out):
+    own = Tally(scratch, out)
+    scratch.claim()
+    with when(is_first > 0):
+        own.calls.value = 0
+        own.add(Pack.of(1000))
+    own.add_lanes(n)
+    own.add_lanes(2)
+    out[1] = own.calls.value.as_pack()
+
+
+def test_subroutines_share_the_kernels_values_and_cells_outlast_a_call():
+    workspace, out = Workspace(), np.zeros(2)
+    tally(workspace, 4, 1, out)
+    assert out.tolist() == [1018, 7]
+    tally(workspace, 3, 0, out)
+    assert out.tolist() == [10, 12]

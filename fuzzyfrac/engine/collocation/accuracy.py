@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...jit import Doubles, Index, Int, Pack, Scratch, Truth, Variable, loop, when
-from ...jit.maths import exp, fmax, fmin, log, where
+from ...jit.maths import exp, fmax, fmin, isnan, log, where
 from .fields import Field
 from .integrals import Integrals
 from .polynomials import peak
@@ -31,7 +31,7 @@ class Accuracy:
         self.excused = scratch.packs(field.size)  # The largest error that only a guess allowed.
         self.influence = scratch.packs(field.size)  # Of an error here, on a returned value.
         self.errors, self.noise = scratch.packs(field.size), scratch.packs(field.size)
-        self.point = scratch.integer()
+        self.point, self.at_start = scratch.integer(), scratch.pack()
 
     def begin_point(self, point: Int) -> None:
         self.point.value = point
@@ -40,6 +40,10 @@ class Accuracy:
     def begin(self) -> None:
         for array in (self.sizes, self.largest, self.excused):
             array.fill(0.0)
+        for u in loop(self.field.size):
+            self.largest[0] = fmax(self.largest[0], abs(self.field.start(u, 0)))
+        # With no guess at all, the steps would chase the rounding in a forcing's far tail.
+        self.at_start.value = self.largest[0] = where(self.largest[0] > 0, self.largest[0], 1.0)
 
     def weigh(self, nearness: Pack, share: Pack, is_first: Truth) -> None:
         """For a step that is `nearness` times its distance from the next returned time.
@@ -74,8 +78,9 @@ class Accuracy:
             total += fmax(size, peak(self.field.values[v, column])) if with_step else size
         return total
 
-    def allowed(self, u: Int, column: Int) -> Pack:
-        guess = SMALL * self.largest[column]
+    def allowed(self, u: Int, column: Int, is_residue: bool = False) -> Pack:
+        """Nothing checks Newton's residue later, so it hardly relies on a first guess."""
+        guess = SMALL * (1e-12 if is_residue else 1) * self.largest[column]
         size, noise = Variable(fmax(self._size(u, column), guess)), Variable(self.noise[u])
         with when((column == 0) & (self.guesses[u] >= 0).any()):
             size.value = fmax(self._size(u, 0), self.guesses[u])
@@ -83,7 +88,10 @@ class Accuracy:
             unit = self.units[self.point.value, column - 1]
             size.value = fmax(size.value, SMALL * self._size(u, 0) / unit)
             noise.value = noise.value / unit + TINY
-        return self.tolerance * size.value / self.influence[u] + noise.value
+        return (
+            self.tolerance * size.value / self.influence[u]
+            + (100 if is_residue else 1) * noise.value
+        )
 
     def note_trial(self) -> None:
         for u in loop(self.field.size):
@@ -96,11 +104,17 @@ class Accuracy:
             is_excused = error > self.tolerance * self._size(u, 0)
             self.excused[u] = fmax(self.excused[u], where(is_excused, error, 0.0))
 
-    def revise(self) -> Truth:
-        """At the end: whether a guess was too large. Then the next run has a better one."""
+    def revise(self, has_failed: Truth) -> Truth:
+        """At the end: whether a guess was too large. Then the next run has a better one.
+
+        A run that fails before it returns a size may have failed through its first guess.
+        """
         excess = Variable(0.0)
         for u in loop(self.field.size):
-            size = self._size(u, 0, with_step=False)
-            self.guesses[u] = where(size > 0, 0.5 * size, np.nan)
-            excess += where((size > 0) & (self.excused[u] > self.tolerance * size), 1.0, 0.0)
+            size, is_first = self._size(u, 0, with_step=False), isnan(self.guesses[u])
+            modest = SMALL**2 * fmin(self._size(u, 0), self.at_start.value)
+            is_suspect = is_first & (where(has_failed, self.excused[u], 0.0) > 0)
+            is_wrong = (size > 0) & (self.excused[u] > self.tolerance * size)
+            self.guesses[u] = where(size > 0, 0.5 * size, modest)
+            excess += where(is_wrong | is_suspect, 1.0, 0.0)
         return (excess.value > 0).any()

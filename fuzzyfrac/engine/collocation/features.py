@@ -16,7 +16,7 @@ from .equations import Equations, values_read
 SAMPLES = 2**15
 _LINEAR = {"add", "subtract", "negative", PRODUCT, ROW}
 _PRODUCTS = {"multiply", "gate", "select"}
-_EDGES = {"tanh", "sigmoid", "arctan", "softplus", "absolute", "maximum", "minimum"}
+_EDGES = {"tanh", "cosh", "sigmoid", "arctan", "softplus", "absolute", "maximum", "minimum"}
 
 
 class Watched(NamedTuple):
@@ -93,9 +93,8 @@ def _crossings(times: Floats, gap: Floats) -> Floats:
 def _turns(times: Floats, sample: Floats) -> Floats:
     """The local extremes, each from a parabola. Moves as small as rounding do not count."""
     rises = np.diff(sample)
-    moves = np.flatnonzero(
-        abs(rises) > 1e-12 * abs(sample[1:]) + 1e-15 * np.nanmedian(abs(sample[::64]))
-    )
+    size = np.median([0, *abs(sample[::64][np.isfinite(sample[::64])])])
+    moves = np.flatnonzero(abs(rises) > 1e-12 * abs(sample[1:]) + 1e-15 * size)
     i = moves[:-1][np.diff(rises[moves] > 0)]
     share = np.nan_to_num(rises[i] / (rises[i] - rises[i + 1]))
     return np.asarray(times[i] + times[1] * (0.5 + np.clip(share, 0, 1)))

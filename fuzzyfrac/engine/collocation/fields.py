@@ -91,7 +91,8 @@ class Field:
     @subroutine
     def run(self, section: Int, width: Int) -> None:
         wiring, rows = self.wiring, self.evaluator.rows
-        for delay in loop(wiring.delayed.size):
+        # A lag of zero reads the state, tangents and all. The prologue may yet compute the lag.
+        for delay in loop(choose(section == Section.PROLOGUE, 0, wiring.delayed.size)):
             with when((rows[wiring.lags[delay], 0] == 0).any()):
                 for k in loop(width):
                     rows[wiring.delayed[delay], k] = rows[wiring.states[wiring.sources[delay]], k]

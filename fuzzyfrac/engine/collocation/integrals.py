@@ -33,7 +33,7 @@ class Integrals:
         self.known = scratch.packs(size, columns)
         self.powers = scratch.packs(size, columns)  # Of the last step's rhs.
         self.weights = scratch.packs(packs, size, 2)
-        self.modes = scratch.packs(packs, size, columns, 2)
+        self.modes = scratch.packs(packs, size, 2, columns)
         self.decays = scratch.packs(packs * LANES)
         self.last_length = scratch.pack()
         # Counts of packs of modes: with weights, of the last step, and that hold that step.
@@ -63,8 +63,8 @@ class Integrals:
                 self.rows[u, 0, SLOW], self.rows[u, 0, FAST] = _in_first_lane(Pack.of(1)), 0.0
             for c in loop(field.columns):
                 start = _in_first_lane(field.start(u, c))
-                self.modes[0, u, c, 0] = _in_first_lane(field.rate(u, c))
-                self.modes[0, u, c, is_high] = start
+                self.modes[0, u, 0, c] = _in_first_lane(field.rate(u, c))
+                self.modes[0, u, is_high, c] = start
         self.powers.fill(0.0)
         self.last_length.value = 0.0
         self.weighed.value, self.alive.value, self.current.value = 0, 1, 0
@@ -135,15 +135,15 @@ class Integrals:
 
         for u in loop(field.size):
             for c in loop(field.columns):
-                mode = self.modes.at(pack, u, c)
+                mode = self.modes.at(pack, u)
                 with when(self._fraction(u)[1] > 0):
-                    mode[1] = decay * (mode[1] + length * mode[0]) + length * gain(u, c, 1)
-                mode[0] = decay * mode[0] + gain(u, c, 0)
+                    mode[1, c] = decay * (mode[1, c] + length * mode[0, c]) + length * gain(u, c, 1)
+                mode[0, c] = decay * mode[0, c] + gain(u, c, 0)
 
     def _release(self, u: Int, c: Int, degree: int) -> Pack:
         totals = [Variable(0.0) for _ in range(4)]  # Several, so that none waits for its last term.
         for pack in loop(self.needed.value):
-            modes = self.modes.lanes.at(pack, u, c, degree)
+            modes = self.modes.lanes.at(pack, u, degree, c)
             for lane in range(LANES):
                 totals[lane % 4] += modes[lane] * self.decays[pack * LANES + lane]
         return (totals[0].value + totals[1].value) + (totals[2].value + totals[3].value)

@@ -28,7 +28,7 @@ class Wiring(NamedTuple, Generic[I, N]):
     delayed: I  # (delay,)
     lags: I
     sources: I  # The state that is delayed.
-    echoes: N  # How many lags later a step still ends where a break returns.
+    echoes: N  # The most times that a break may return through a lag, and end a step.
 
 
 class Pattern(NamedTuple, Generic[I, N]):

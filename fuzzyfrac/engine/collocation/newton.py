@@ -92,7 +92,8 @@ class Newton:
             for slope, v in self.factors.entries(u):
                 field.drives[u, column] += slope * vector[v]
         for u in loop(field.size):
-            size = abs(vector[u]) / self.accuracy.allowed(u, column) + 0 * field.values[u, column]
+            allowed = self.accuracy.allowed(u, column, is_residue=True)
+            size = abs(vector[u]) / allowed + 0 * field.values[u, column]
             change.value = maximum(change.value, size)
         return change.value.fold(maximum)
 

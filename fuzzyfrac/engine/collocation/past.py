@@ -15,7 +15,7 @@ from ...jit import (
     subroutine,
     when,
 )
-from ...jit.maths import fmax, fmin, where
+from ...jit.maths import ceil, fmax, fmin, where
 from .fields import Field
 from .polynomials import NODES, ROUNDING, basis, interpolate
 
@@ -30,7 +30,7 @@ class Past:
         self.starts, self.lengths = scratch.doubles(capacity), scratch.doubles(capacity)
         self.echoes = scratch.ints(capacity)  # How often a break at its start is yet to return.
         self.cursors, self.breaks = scratch.ints(self.delays), scratch.ints(self.delays)
-        self.newest = scratch.integer()
+        self.newest, self.most_echoes = scratch.integer(), scratch.integer()
         self.shortest, self.longest = scratch.pack(), scratch.pack()  # Of the lags above zero.
 
     def _lag(self, delay: Int) -> Pack:
@@ -42,7 +42,13 @@ class Past:
     def begin(self) -> Truth:
         """Whether the lags make sense."""
         self.newest.value, self.shortest.value, self.longest.value = 0, np.inf, 0.0
-        wrong = Variable(0.0)
+        wrong, lowest = Variable(0.0), Variable(1.0)
+        for u in loop(self.field.size):
+            lowest.value = fmin(lowest.value, self.field.order(u))
+        # Each return makes a break smoother by the order, until the polynomials cannot tell.
+        self.most_echoes.value = fmin(
+            ceil(NODES / lowest.value), self.wiring.echoes.as_pack()
+        ).as_int()
         for delay in loop(self.delays):
             lag = self._lag(delay)
             self.cursors[delay] = self.breaks[delay] = 0
@@ -55,10 +61,8 @@ class Past:
 
     def mark_break(self, echoes: Int | None = None) -> None:
         """The solution is not smooth at the start of the newest step."""
-        slot, count = (
-            self.newest.value % self.capacity,
-            self.wiring.echoes if echoes is None else echoes,
-        )
+        slot = self.newest.value % self.capacity
+        count = self.most_echoes.value if echoes is None else echoes
         self.echoes[slot] = choose(count > self.echoes[slot], count, self.echoes[slot])
 
     def next_echo(self, now: Pack) -> tuple[Pack, Int]:

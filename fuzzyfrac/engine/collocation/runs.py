@@ -37,6 +37,7 @@ class TimedBatch(NamedTuple):
     kept: Integers  # Those of them to return, ascending.
     tolerance: float
     is_strict: bool = True  # Whether a run that slides or stalls is an error, or a divergence.
+    most_tries: int = 2**62  # Steps, past which a run has stalled.
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -154,7 +155,10 @@ def run(
         own = Results(*(array[group] for array in out))
 
         def solve(first: int, stop: int, capacity: int, share: float) -> None:
-            call, done = Call(np.array([first, 0]), stop, tries, capacity), float(first)
+            call, done = (
+                Call(np.array([first, 0]), stop, tries, batch.most_tries, capacity),
+                float(first),
+            )
             while (point := call.cursor[0]) < stop:
                 kernel(spaces[thread], job, weights(), call, own, batch.tolerance, *tuning(group))
                 point = call.cursor[0]

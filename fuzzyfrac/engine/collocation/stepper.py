@@ -1,5 +1,6 @@
 """The solver's loop: it chooses each step, tries it, and writes the times that it passes."""
 
+from collections.abc import Iterator
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...jit import (
     Ints,
     N,
     Pack,
+    Packs,
     Scratch,
     Truth,
     Variable,
@@ -46,6 +48,7 @@ class Call(NamedTuple, Generic[I, N]):
     cursor: I  # The current point, and whether it has begun.
     stop: N  # The point to stop before.
     tries: N  # The most steps to try.
+    most_tries: N  # For one point.
     capacity: N  # For the steps that lags reach.
 
 
@@ -73,7 +76,7 @@ class Stepper:
         self.flipped_at, self.checked_at = scratch.pack(), scratch.pack()
         self.piece, self.stop, self.written, self.runs = (scratch.integer() for _ in range(4))
         self.status, self.tries = scratch.integer(), scratch.integer()
-        # How many have come in a row: failed tries, flips, and steps that ended at a crossing.
+        # How many have come in a row: failed tries, flips, and tries that missed a crossing.
         self.failures, self.flips, self.aims = (scratch.integer() for _ in range(3))
 
     @property
@@ -121,8 +124,10 @@ class Stepper:
     def _finish(self) -> None:
         self.runs.value += 1
         self.out.steps[self.point] += self.tries.value
-        may_help = (self.status.value <= Status.DIVERGED) | (self.status.value == Status.INVERTED)
-        is_repeated = self.accuracy.revise() & may_help & (self.runs.value < MOST_RUNS)
+        status = self.status.value
+        may_help = (status != Status.STALLED) & (status != Status.CRAMPED)
+        is_repeated = self.accuracy.revise(status != Status.SOLVED) & may_help
+        is_repeated &= self.runs.value < MOST_RUNS
         with when(is_repeated):
             self._begin()
         with when(~is_repeated):
@@ -153,7 +158,7 @@ class Stepper:
         stop = fmin(edges[self.piece.value + 1], stops[self.stop.value])
         echo, echoes = self.past.next_echo(now)
         is_echo = (echo * (1 + 4 * ROUNDING) < stop).any()
-        return where(is_echo, echo, stop), choose(is_echo, echoes, self.field.wiring.echoes)
+        return where(is_echo, echo, stop), choose(is_echo, echoes, self.past.most_echoes.value)
 
     @subroutine
     def _feed(self, offsets: Pack) -> None:
@@ -180,16 +185,17 @@ class Stepper:
         self._resize(length, error)
 
         crossing = self.switches.first_crossing()
-        # A crossing that the steps keep aiming at is lost in the rounding of its guard.
-        share = where(self.aims.value > 2, 1e-4, 1e-4 * self.tolerance)
-        blur = fmax(ROUNDING * self.now.value, share * fmin(length, self.age.value)) / length
-        is_here = ((crossing <= 1) & (crossing <= fmax(blur, ROUNDING))).any()
-        is_inside = ~is_here & (crossing < 1 - fmax(blur, ROUNDING)).any()
+        # A crossing that the steps keep missing is lost in the noise of its guard.
+        aims, rounding = self.aims.value, ROUNDING * fmax(self.now.value / length, 1.0)
+        blur = fmax(rounding, where(aims > 7, 1e-4, where(aims > 3, 1e-4 * self.tolerance, 0.0)))
+        is_here = (crossing <= fmin(blur, 1.0)).any()
+        is_inside = ~is_here & (crossing < 1 - blur).any()
         self.limit.value = where(is_inside, crossing * length, np.inf)
+        self.aims.value = choose(is_aimed | is_inside, aims + choose(is_good & is_inside, 1, 0), 0)
         with when(is_here):
-            self._flip(fmin(fmax(blur, ROUNDING), 1.0))
+            self.switches.flip(fmin(blur, 1.0), rounding)
+            self._note_flip()
         with when(is_good & ~is_here & ~is_inside):
-            self.aims.value = choose(is_aimed, self.aims.value + 1, 0)
             self._accept(length)
             with when((length == gap).any()):
                 self.now.value, self.carry.value, self.age.value = stop, 0.0, 0.0
@@ -230,8 +236,8 @@ class Stepper:
         self.wanted.value = where(is_good, fmax(length * factor, kept), length * shrunk)
         self.failures.value = choose(is_good.any(), 0, self.failures.value + 1)
 
-    def _flip(self, within: Pack) -> None:
-        self.switches.flip(within)
+    def _note_flip(self) -> None:
+        self.carry.value = 0.0  # A switch in time lies on a double.
         self.past.mark_break()
         is_soon = (self.now.value - self.flipped_at.value <= 1e-7 * self.now.value).any()
         self.flips.value = choose(is_soon, self.flips.value + 1, 0)
@@ -260,6 +266,24 @@ class Stepper:
         self.age.value += length
         with when(~self.past.advance(self.now.value) & (self.status.value == Status.RUNNING)):
             self.status.value = Status.CRAMPED
+        self.after_step()
+
+    def after_step(self) -> None:
+        """Look at the field's values, which now hold the state at `now` in every lane."""
+
+    def carried(self) -> Iterator[Packs]:
+        """Every row of columns that a run carries from step to step.
+
+        A linear map on the derivatives in all of these acts on the whole of their past.
+        """
+        columns, integrals = self.field.columns, self.integrals
+        modes = integrals.modes.part(0, integrals.alive.value * integrals.modes.at(0).size)
+        past = self.past.values
+        kept = past.part(0, smaller(self.past.newest.value, past.shape[0]) * past.at(0).size)
+        for array in (self.field.values, integrals.powers, modes, kept):
+            rows = array.part(0, array.size // columns, columns)
+            for number in loop(rows.shape[0]):
+                yield rows.at(number)
 
     def _check_progress(self) -> None:
         self.tries.value += 1
@@ -274,6 +298,8 @@ class Stepper:
                 self.checked_at.value = self.now.value
                 with when((progress < LEAST_PROGRESS).any()):
                     self.status.value = Status.STALLED
+            with when(self.tries.value > self.call.most_tries + 10 * self.signals.edges.size):
+                self.status.value = Status.STALLED
 
     @subroutine
     def _write(self, length: Pack) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...jit import LANES, Int, Mask, Pack, Scratch, Variable, loop, repeat_while, subroutine, when
-from ...jit.maths import floor, fmin, where
+from ...jit.maths import copysign, floor, fmin, where
 from .fields import Field
-from .polynomials import at_nodes, basis, interpolate, points
+from .polynomials import at_nodes, basis, interpolate, peak, points
 
 ROUNDS = 19  # Each narrows a crossing eightfold.
 
@@ -20,6 +20,9 @@ class Switches:
         self.count = field.parts * field.wiring.held.size
         self.held, self.seen = scratch.packs(self.count), scratch.packs(self.count)
         self.crossings, self.beyond = scratch.packs(self.count), scratch.packs(self.count)
+        # Just after a flip, rounding may leave a guard on its old side. So to flip back, it must
+        # also pass a mark near where it was. `sides` has the last flip's direction.
+        self.sides, self.marks = scratch.packs(self.count), scratch.packs(self.count)
 
     def _guard(self, k: Int) -> Pack:
         row = self.wiring.guards[k // self.field.parts]
@@ -39,7 +42,8 @@ class Switches:
             yield k, self._guard(k)
 
     def begin(self) -> None:
-        self.held.fill(0.0)
+        for array in (self.held, self.sides, self.marks):
+            array.fill(0.0)
         self.seen.fill(np.nan)
         self._settle()
 
@@ -56,7 +60,9 @@ class Switches:
 
     def _crossing(self, k: Int, guard: Pack) -> Pack:
         def earliest(fractions: Pack, values: Pack, counts: Mask) -> Pack:
-            has_flipped = counts & (self._value(k, values) != self.held[k])
+            change, side = self._value(k, values) - self.held[k], self.sides[k]
+            is_early = (change * side < 0) & ((values - self.marks[k]) * side >= 0)
+            has_flipped = counts & (change != 0) & ~is_early
             first = where(has_flipped, fractions, np.inf).fold(fmin)
             is_sooner = first < high.value
             there = where(fractions == first, values, np.inf).fold(fmin)
@@ -76,12 +82,15 @@ class Switches:
             rounds += 1
         return high.value
 
-    def flip(self, within: Pack) -> None:
-        """Flip those that cross within this fraction of the step."""
+    def flip(self, within: Pack, rounding: Pack) -> None:
+        """Flip those that cross within this fraction of the step. So much of it is rounding."""
         for k, guard in self._each():
-            self.seen[k] = guard.lane(0)
-            flipped = self._value(k, self.beyond[k])
-            self.held[k] = where(self.crossings[k] <= within, flipped, self.held[k])
+            self.seen[k] = now = guard.lane(0)
+            with when((self.crossings[k] <= within).any()):
+                flipped = self._value(k, self.beyond[k])
+                self.sides[k] = side = copysign(1.0, flipped - self.held[k])
+                self.marks[k] = now - side * 2 * rounding * peak(guard - now)
+                self.held[k] = flipped
         self._settle()
 
     @subroutine
@@ -99,4 +108,5 @@ class Switches:
                 now = guard.lane(0)
                 with when(((now != self.seen[k]) & (now == now)).any()):
                     self.held[k], self.seen[k] = self._value(k, now), now
+                    self.sides[k] = 0.0
                     changes += 1

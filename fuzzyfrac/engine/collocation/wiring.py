@@ -35,8 +35,8 @@ def wire(equations: Equations, code: Code, parts: int) -> tuple[Wiring, Pattern]
         time=int(rows.pop("time")[0]),
         is_floor=np.array([switch.is_floor for switch in equations.switches], np.int64),
         sources=np.argsort(order)[sources],
-        # Each return is smoother than the last, and with many lags their sums soon abound.
-        echoes=8 if lags <= 2 else 3 if lags <= 6 else 1,
+        # With many lags, their sums soon abound.
+        echoes=1000 if lags == 1 else 12 if lags == 2 else 3 if lags <= 6 else 1,
         **rows,
     )
     reads = reads[np.ix_(order, order)].repeat(parts, axis=0).repeat(parts, axis=1)
