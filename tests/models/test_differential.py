@@ -180,7 +180,9 @@ def test_propagate_and_plots():
     last = ff.propagate(lambda x: x.sel(t=1, state="x"), model, 1, times=T, levels=3)
     assert_near([last.lower, last.upper], erfcx([[3, 2.5, 2], [1, 1.5, 2]]))
     sol = ff.simulate(model, START, times=np.geomspace(0.01, 5, 9), method="search", levels=3)
-    assert ff.plot.bands(sol, "x").get_xlim()[1] >= 5
+    assert ff.plot.envelopes(sol, "x").get_xlim()[1] >= 5
+    for plot in (ff.plot.cuts, ff.plot.membership):
+        assert plot(sol, "x", t=5).lines
 
 
 def test_a_point_of_a_sweep_is_as_it_is_alone():
