@@ -6,6 +6,7 @@ import importlib
 PARTS = (
     "simulation",
     "training",
+    "fitting",
     "sweeps",
     "equations",
     "kinds",

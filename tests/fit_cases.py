@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import curve_fit
 from scipy.special import gamma, poch
 
 import fuzzyfrac as ff
@@ -32,7 +33,10 @@ _CREEP = {
     "params": {"G": 2.6e4, "eta": 6.8e4},
     "outputs": {"J": lambda t, x, p: x[0] + x[1]},
 }
-CREEP = {"steps": ff.System(**_CREEP, operator="caputo", dt=0.1)}
+CREEP = {
+    "steps": ff.System(**_CREEP, operator="caputo", dt=0.1),
+    "times": ff.DifferentialSystem(**_CREEP),
+}
 
 
 def creep_curve(kind):
@@ -43,6 +47,14 @@ def creep_curve(kind):
         return t / eta + power / (G * gamma(1 + order))
 
     return curve
+
+
+def assert_like_curve_fit(fit, function, t, y, truth, sigma=None):
+    values, covariance = curve_fit(function, t, y, truth, sigma, xtol=1e-14, ftol=1e-14)
+    np.testing.assert_allclose(fit.values, values, rtol=1e-5)
+    np.testing.assert_allclose(fit.stderr, np.diag(covariance) ** 0.5, rtol=1e-3)
+    np.testing.assert_allclose(fit.covariance, covariance, rtol=3e-3)
+    assert fit.converged
 
 
 def decay_data(seed=0, times=TIMES):

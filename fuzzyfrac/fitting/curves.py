@@ -1,21 +1,23 @@
 """A model as a fit sees it: its values and their slopes at some times, as functions of θ."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from ..checks import MAX_STEPS, Floats, Integers, require_memory
-from ..engine.evaluators.crisp import Trajectories, trajectories
-from ..engine.evaluators.tangents import Derivatives, derivatives
+from ..engine.evaluators.tangents import Derivatives
 from ..engine.problem import Problem
-from ..engine.schedule import Batch
 from ..fuzzy.number import shape_of
+from ..models.differential import DifferentialSystem
 from ..models.model import Model
-from ..simulation import layout
-from ..simulation.options import read_initial
+from ..program import forcing
+from ..simulation.engines import AnyBatch, batch_of, derivatives, trajectories
+from ..simulation.options import read_initial, read_span
 from ..threads import Pool
 
 ROUNDING = 1e-12  # The engine's error, as a fraction of a state's size.
+SOLVER_STEPS = 1000  # A System's steps that cost as much as a typical differential solution.
 
 
 class Curves:
@@ -35,28 +37,49 @@ class Curves:
         count: int,
     ) -> None:
         self.model, self.count, self.error = model, count, ROUNDING
-        self._kept, self.rows = np.unique(_steps(name, times, model.dt), return_inverse=True)
-        self.times, self.work = layout.times(model, self._kept), int(self._kept[-1])
-        results = len(model.states + model.outputs)
-        require_memory(32.0 * len(self.times) * results * (count + 1), name, "Use fewer times.")
+        self.times: Floats | Integers
+        self._span: Floats | int
+        if isinstance(model, DifferentialSystem):
+            self._span, self.rows = np.unique(times, return_inverse=True)
+            self._kept = np.arange(1 + read_span(model, None, self._span)[0])
+            self.times, self.work = self._span, SOLVER_STEPS
+            self.error = max(ROUNDING, 0.01 * model.tolerance)  # It is seldom near the tolerance.
+        else:
+            self._kept, self.rows = np.unique(_steps(name, times, model.dt), return_inverse=True)
+            self._span = self.work = int(self._kept[-1])
+            self.times = self._kept if model.dt == 1 else forcing.times(self._kept, model.dt)
+        self._shape = (1, len(self.times), len(model.states + model.outputs))
+        require_memory(32.0 * math.prod(self._shape) * (count + 1), name, "Use fewer times.")
         parameters = len(model.table.centers)
         varying = np.flatnonzero(unknown_of[:parameters] >= 0)
         self._varying, self._unknown_of = tuple(varying.tolist()), unknown_of
         self._given = np.concatenate([start, model.table.centers[varying]])
         self._places = np.concatenate([unknown_of[parameters:], unknown_of[varying]])
 
-    def _batch(self, thetas: Floats) -> Batch:
+    def _batch(self, thetas: Floats) -> AnyBatch | None:
+        """None if the model refuses any of them, as it does a negative lag."""
+        model, states = self.model, len(self.model.states)
         centers = np.where(self._places >= 0, thetas[:, self._places], self._given)
-        changes = dict(zip(self._varying, centers.T[len(self.model.states) :], strict=True))
-        problem = Problem(self.model.step_for(changes), self.model.table, self._varying)
-        return Batch(problem, np.ascontiguousarray(centers), int(self._kept[-1]), self._kept)
+        try:
+            step = model.step_for(dict(zip(self._varying, centers.T[states:], strict=True)))
+        except ValueError:
+            return None
+        problem, centers = Problem(step, model.table, self._varying), np.ascontiguousarray(centers)
+        return batch_of(model, problem, centers, self._kept, self._span, is_strict=False)
 
-    def values(self, thetas: Floats, pool: Pool) -> Trajectories:
-        """For each row of `thetas`. A run is NaN from where it fails."""
-        return trajectories(self._batch(thetas), pool)
+    def values(self, thetas: Floats, pool: Pool) -> Floats:
+        """Shaped (row of `thetas`, time, result). A run is NaN from where it fails."""
+        if (batch := self._batch(thetas)) is not None:
+            return trajectories(batch, pool).center
+        if len(thetas) == 1:
+            return np.full(self._shape, np.nan)
+        return np.concatenate([self.values(theta[None], pool) for theta in thetas])
 
     def tangents(self, theta: Floats, pool: Pool) -> Derivatives:
-        return derivatives(self._batch(theta[None]), self._unknown_of, self.count, pool)
+        if (batch := self._batch(theta[None])) is not None:
+            return derivatives(batch, self._unknown_of, self.count, pool)
+        slopes = np.full((*self._shape, self.count), np.nan)
+        return Derivatives(slopes[..., 0], np.zeros(1), slopes)
 
 
 def _steps(name: str, times: Floats, dt: float) -> Integers:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..checks import Flags, Floats
 from ..learning.jumps import switched_by, values_behind
+from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..models.system import MAX_LAG
 from ..program.delays import lag_parameters
@@ -27,7 +28,8 @@ class Jumps:
 
         self.is_lag = self.is_direct = self.is_suspect = np.zeros(len(unknowns), bool)
         guards = switched_by(graph, graph.results + graph.outputs)
-        if guards or graph.delays:
+        # The differential solver's own derivatives see its switches move.
+        if (guards or graph.delays) and not isinstance(model, DifferentialSystem):
             self.is_lag = among_unknowns(lag_parameters(graph))
             self.is_direct = self.is_lag | among_unknowns(
                 values_behind(graph, guards)[: graph.given]

@@ -108,10 +108,9 @@ class Misfit:
 
     def residuals(self, thetas: Floats, pool: Pool) -> Floats:
         """Shaped (row of `thetas`, value)."""
+        thetas = self.jumps.snapped(thetas)
         parts = [
-            curves.values(self.jumps.snapped(thetas), pool).center.reshape(len(thetas), -1)[
-                :, cells
-            ]
+            curves.values(thetas, pool).reshape(len(thetas), -1)[:, cells]
             for curves, cells in zip(self.curves, self._cells, strict=True)
         ]
         return np.asarray((np.concatenate(parts, axis=1) - self.measured) / self.sigma)

@@ -10,6 +10,7 @@ import xarray as xr
 from ..checks import Flags, Floats, flag, instance_of, require_memory, whole_number
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber, as_fuzzy, from_shape
+from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..simulation.layout import labelled
 from ..simulation.options import read_levels
@@ -80,7 +81,7 @@ class Fit(Generic[M]):
             )
         for name, value in zip(names[is_bound], self._theta[is_bound], strict=True):
             sentences.append(
-                f"{name} is at its bound, {round(value, 12):.4g}, so it has no standard error. "
+                f"{name} is at its bound, {round(value, 12) + 0.0:.4g}, so it has no standard error. "
                 "Widen its bounds, or set it in the model and leave it out of free."
             )
         for name, value in correlated.items():
@@ -193,7 +194,8 @@ class Fit(Generic[M]):
         size = 32.0 * len(curves.times) * len(names) * len(r)
         require_memory(size, "the prediction", "Ask for fewer times or levels.")
         center, errors, diverged_at = self._curves(curves)
-        Failures.of(diverged_at).warn()
+        is_timed = isinstance(model, DifferentialSystem)
+        Failures.of(diverged_at).warn(times=curves.times.astype(float) if is_timed else None)
         half = half_widths(errors, self._uncertainty.freedom, r)
         variables = {
             "lower": center[..., None] - half,
@@ -212,7 +214,7 @@ class Fit(Generic[M]):
             exists = np.isfinite(out.center)
             slopes = out.slopes[exists]
             Jumps(curves.model, self._unknowns).mend(
-                slopes, self._theta, lambda rows: curves.values(rows, quiet).center[:, exists[0]]
+                slopes, self._theta, lambda rows: curves.values(rows, quiet)[:, exists[0]]
             )
             errors = np.full(exists.shape, np.nan)
             errors[exists] = np.nan_to_num(

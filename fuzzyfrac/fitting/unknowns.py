@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,10 +28,15 @@ class Unknowns:
     highest: Floats
     is_order: Flags
     is_start: Flags
-    is_scale: Flags  # Whether it has a unit of its own, so that it is best moved by factors.
+    has_unit: Flags  # An order has none, nor has a network's weight.
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def is_scale(self) -> Flags:
+        """Whether the guess gives a size, so that the value is best moved by factors."""
+        return np.asarray(self.has_unit & (self.guess != 0))
 
     def places_in(self, model: Model) -> Integers:
         """`unknown_of` for a copy of the model that may have gained initial rates."""
@@ -113,8 +119,8 @@ def unknowns_of(
                 f"holds its first guess, {guess[i]:g}. Change the bounds or the guess."
             )
         lowest[i], highest[i] = low, high
-    is_scale = ~is_order & (guess != 0) & (not isinstance(model, Network))
-    return Unknowns(tuple(names), unknown_of, guess, lowest, highest, is_order, is_start, is_scale)
+    has_unit = ~is_order & (not isinstance(model, Network))
+    return Unknowns(tuple(names), unknown_of, guess, lowest, highest, is_order, is_start, has_unit)
 
 
 def _are_lags(model: Model, names: list[str], inputs: Integers) -> Flags:

@@ -5,6 +5,8 @@ from matplotlib.axes import Axes
 
 from ..checks import Floats, instance_of
 from ..fitting.result import Fit, M
+from ..models.differential import DifferentialSystem
+from ..models.model import Model
 from .common import States, axes, by_states, color, note, symbol
 
 POINTS = 400
@@ -21,7 +23,7 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
     instance_of("fit", fit, Fit, "the result of ff.fit")
     curves = []
     for number, run in enumerate(fit.experiments):
-        sol = fit.predict(number, times=_dense(run.times, fit.model.dt), levels=[0.05])
+        sol = fit.predict(number, times=_dense(run.times, fit.model), levels=[0.05])
         parts = by_states(sol, list(run.columns) if state is None else state, ("t", "r"))
         curves += [(number, name, part) for name, part in parts.items()]
     ax, names = axes(ax), list(dict.fromkeys(name for _, name, _ in curves))
@@ -48,8 +50,8 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _dense(measured: Floats, dt: float) -> Floats:
+def _dense(measured: Floats, model: Model) -> Floats:
     """Evenly spread times, and more where the measurements are close."""
     shares = np.linspace(0, 1, POINTS)
     times = np.concatenate([shares * measured.max(), np.quantile(measured, shares)])
-    return np.asarray(np.rint(times / dt) * dt)
+    return times if isinstance(model, DifferentialSystem) else np.rint(times / model.dt) * model.dt

@@ -6,22 +6,24 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from fit_cases import CREEP, DECAY, DRUG, TIMES, caputo, creep_curve, decay_data, measured
+from fit_cases import (
+    CREEP,
+    DECAY,
+    DRUG,
+    TIMES,
+    assert_like_curve_fit,
+    caputo,
+    creep_curve,
+    decay_data,
+    measured,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import curve_fit, minimize
+from scipy.optimize import minimize
 
 import fuzzyfrac as ff
 
 CREEP_FREE, CREEP_TRUTH = ["G", "eta", "order_spring"], [2.6e4, 6.8e4, 0.42]
-
-
-def assert_like_curve_fit(fit, function, t, y, truth, sigma=None):
-    values, covariance = curve_fit(function, t, y, truth, sigma, xtol=1e-14, ftol=1e-14)
-    np.testing.assert_allclose(fit.values, values, rtol=1e-5)
-    np.testing.assert_allclose(fit.stderr, np.diag(covariance) ** 0.5, rtol=1e-3)
-    np.testing.assert_allclose(fit.covariance, covariance, rtol=3e-3)
-    assert fit.converged
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])

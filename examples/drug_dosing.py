@@ -1,0 +1,50 @@
+"""From blood samples after two doses of a drug, to its concentration under a new dosing plan.
+
+The data is synthetic: it comes from the model below, with 5% noise. Writes drug_dosing.png.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import fuzzyfrac as ff
+
+
+def rhs(t, x, p):
+    gut, blood = x
+    absorbed = p["absorption"] * gut
+    return [p["intake"] - absorbed, absorbed - p["elimination"] * blood]
+
+
+truth = ff.DifferentialSystem(
+    rhs,
+    order=0.85,
+    states=["gut", "blood"],  # In mg. Time is in hours.
+    params={"absorption": 1.1, "elimination": 0.25, "volume": 32.0, "intake": lambda t: 0.0},
+    outputs={"concentration": lambda t, x, p: x[1] / p["volume"]},
+)
+rng, hours = np.random.default_rng(0), [0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 18, 24]
+experiments = []
+for dose in (100, 250):
+    exact = ff.simulate(truth, [dose, 0], times=hours).center.to_pandas()[["concentration"]]
+    samples = exact * rng.normal(1, 0.05, exact.shape)
+    experiments.append(ff.Experiment(samples, initial=[dose, 0], sigma=samples))
+
+guess = truth.replace(order=1, absorption=5, elimination=0.05, volume=10)
+fit = ff.fit(guess, experiments, free=["absorption", "elimination", "volume", "order"])
+print(fit.summary())
+
+# The new plan: 150 mg to begin with, then a slow release for two hours in every eight.
+plan = {"intake": lambda t: np.where((t >= 8) & (t % 8 < 2), 40.0, 0.0)}
+band = fit.predict(times=np.linspace(0, 48, 481), initial=[150, 0], params=plan)
+peak = band.sel(state="concentration", r=0.05).max("t")
+print(f"The peak's 95% band is {peak.lower:.2f} to {peak.upper:.2f} mg/L.")
+
+figure, (left, right) = plt.subplots(
+    1, 2, figsize=(10, 3.6), width_ratios=[2, 3], layout="constrained"
+)
+ff.plot.fit(fit, ax=left).set(title="synthetic samples, and the fit", xlabel="hours", ylabel="mg/L")
+left.legend(left.lines[::2], ["100 mg", "250 mg"], frameon=False)
+ff.plot.envelopes(band, "concentration", ax=right).set(
+    title="the new plan", xlabel="hours", ylabel="mg/L"
+)
+figure.savefig("drug_dosing.png", dpi=130)
