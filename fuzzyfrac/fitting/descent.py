@@ -78,7 +78,10 @@ class Descent:
         shape = (rounds, DRAWS, len(u))
         width, middle = u.highest - u.lowest, rng.uniform(0.05, 0.95, shape)
         factors = FACTOR ** (rng.uniform(-1, 1, shape) * rng.uniform(0.3, 1.3, (*shape[:2], 1)))
-        noise = 0.7 * rng.normal(size=shape) * np.where(u.has_unit, factors**2, 1)
+        # A guess of 0 tells nothing of a value's size. It may be a time, such as a lag.
+        end = max(curves.times[-1] for curves in self.misfit.curves)
+        sizes = np.where(rng.random(shape) < 0.5, end / 4, factors**2)
+        noise = 0.7 * rng.normal(size=shape) * np.where(u.has_unit, sizes, 1)
         thetas = np.where(u.is_scale, u.guess * factors, u.guess + noise)
         is_outside = (thetas <= u.lowest) | (thetas >= u.highest)
         mirrored = np.where(u.is_scale, u.guess / factors, u.guess - noise).clip(u.lowest, u.highest)
