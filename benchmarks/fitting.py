@@ -58,6 +58,10 @@ def drug(t, x, p):
     return [-p["ka"] * x[0], p["ka"] * x[0] - p["ke"] * x[1]]
 
 
+def infusion(t, x, p):
+    return np.where(t > p["lag"], p["rate"], 0) - p["k"] * x
+
+
 TIMES = np.unique(np.geomspace(1, 256, 50).round()) / 16  # On every solver's grid.
 ONE = {"states": ["x"], "params": {"k": 0.8}}
 TWO = {
@@ -80,6 +84,16 @@ DRUG = Case(
 STEPPED = DRUG._replace(
     name="two compartments as a System",
     model=ff.System(drug, 0.85, operator="caputo", dt=1 / 64, **TWO),
+)
+
+
+LAGGED = Case(
+    "an infusion after a lag",
+    ff.DifferentialSystem(infusion, 0.8, states=["x"], params={"lag": 1.3, "rate": 2.0, "k": 0.7}),
+    [0],
+    "x",
+    np.linspace(0.2, 10, 40),
+    {"lag": 0.8, "rate": 1.0, "k": 0.3, "order": 0.7},
 )
 
 
@@ -140,7 +154,7 @@ def coverage(case: Case, sets: int = 200) -> None:
 
 
 def main() -> None:
-    for case in (RELAXATION, DRUG, STEPPED):
+    for case in (RELAXATION, DRUG, STEPPED, LAGGED):
         against_simulate(case)
     against_pycaputo()
     long_record(DRUG, np.linspace(0, 24, 100_000))

@@ -84,7 +84,9 @@ class Descent:
         noise = 0.7 * rng.normal(size=shape) * np.where(u.has_unit, sizes, 1)
         thetas = np.where(u.is_scale, u.guess * factors, u.guess + noise)
         is_outside = (thetas <= u.lowest) | (thetas >= u.highest)
-        mirrored = np.where(u.is_scale, u.guess / factors, u.guess - noise).clip(u.lowest, u.highest)
+        mirrored = np.where(u.is_scale, u.guess / factors, u.guess - noise).clip(
+            u.lowest, u.highest
+        )
         thetas = np.where(is_outside, mirrored, thetas)
         is_boxed = np.isfinite(width) & (is_outside | ~u.is_scale)
         thetas = np.where(is_boxed, u.lowest + width * middle, thetas)
