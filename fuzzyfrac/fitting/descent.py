@@ -29,6 +29,16 @@ def _energy(point: Point) -> float:
     return point.energy
 
 
+def _crosses_fold(old: Point, new: Point) -> bool:
+    """Whether a step turns the slopes into their mirror image, as when two rates pass each other.
+
+    Beyond such a fold lies a twin of the minimum on this side, and the guess has chosen this one.
+    """
+    sizes = [np.sqrt(x.grams.sum(axis=0).diagonal()[1:]) + 1e-150 for x in (old, new)]
+    overlap = old.slopes.T @ new.slopes / np.outer(*sizes)
+    return bool(np.linalg.det(overlap) < 0 and np.linalg.cond(overlap) < 0.01 / SINGULAR)
+
+
 class Descent:
     def __init__(self, misfit: Misfit, seed: int, pool: Pool) -> None:
         self.misfit, self.unknowns, self.seed = misfit, misfit.unknowns, seed
@@ -45,7 +55,7 @@ class Descent:
             best = self._better(best, self._minimum(self._drawn(0, LOOK_AROUND)))
         for number in range(1, 1 + restarts):
             self.pool.report(1 / (1 + restarts))
-            if best.energy <= 100 * self.misfit.error**2:
+            if best.energy < 100 * self._floor(best):  # The fit is exact.
                 break
             best = self._better(best, self._minimum(self._drawn(number, 1)))
         return best
@@ -132,6 +142,8 @@ class Descent:
             if (theta != last.theta).any():
                 last = self.misfit.at(theta, self.quiet, across_jumps=across_jumps)
             if last.energy < best.energy:
+                if logs.any() and _crosses_fold(best, last):
+                    return np.inf
                 best = last
             elif (last.energy == np.inf and (z == shift).all()) or self._is_blurred(
                 best, last, moves
@@ -174,7 +186,8 @@ class Descent:
         return float(slope @ np.linalg.solve(matrix, slope))
 
     def _floor(self, point: Point) -> float:
-        return float(point.weights @ self.misfit.floors)
+        """The solver's share of the energy. One exact column must not excuse the others."""
+        return float((point.weights * self.misfit.floors).min()) * len(point.weights)
 
     def _noise(self, point: Point) -> float:
         """The change in energy that one standard error makes, or that the solver's error could."""

@@ -37,6 +37,7 @@ class Point:
     theta: Floats
     energy: float  # inf if a run failed.
     residuals: Floats
+    slopes: Floats  # J: (value, unknown)
     grams: Floats  # [r J]ᵀ[r J] for each group.
     weights: Floats  # ∂energy/∂(rᵀr) for each group.
     widths: Floats  # Of the differences that stand in for tangents.
@@ -145,7 +146,14 @@ class Misfit:
         energy = float(self._energy(sums)) if np.isfinite(grams).all() else np.inf
         weights = energy * self.counts / len(both) / (sums + self.floors)
         return Point(
-            theta, energy, both[:, 0].copy(), grams, weights, widths, np.empty((len(theta), 0))
+            theta,
+            energy,
+            both[:, 0],
+            both[:, 1:],
+            grams,
+            weights,
+            widths,
+            np.empty((len(theta), 0)),
         )
 
 

@@ -81,8 +81,8 @@ class Fit(Generic[M]):
             )
         for name, value in zip(names[is_bound], self._theta[is_bound], strict=True):
             sentences.append(
-                f"{name} is at its bound, {round(value, 12) + 0.0:.4g}, so it has no standard error. "
-                "Widen its bounds, or set it in the model and leave it out of free."
+                f"{name} is at its bound, {round(value, 12) + 0.0:.4g}, so it has no standard "
+                "error. Widen its bounds, or set it in the model and leave it out of free."
             )
         for name, value in correlated.items():
             sentences.append(

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from ..checks import Floats, instance_of
 from ..fitting.result import Fit, M
@@ -33,7 +34,9 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
             len(fit.experiments) > 1
         )
         lower, upper = part["lower"].values[:, 0], part["upper"].values[:, 0]
-        ax.plot(t, part["center"].values, color=color(i), linewidth=1.3, label=", ".join(label))
+        (line,) = ax.plot(
+            t, part["center"].values, color=color(i), linewidth=1.3, label=", ".join(label)
+        )
         ax.fill_between(t, lower, upper, color=color(i), alpha=0.25, linewidth=0)
         if np.isinf(upper).any():
             note(ax, "an unbounded band is not drawn")
@@ -42,6 +45,7 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
             (dots,) = ax.plot(run.times, measured, "o", color=color(i), markersize=4, zorder=1)
             if is_dense:
                 dots.set(markersize=1, alpha=0.15, rasterized=True)
+                line.set(path_effects=[withStroke(linewidth=3.5, foreground="white")])
     is_timed = any(run.index.dtype.kind == "m" for run in fit.experiments)
     ylabel = ", ".join(symbol(name, "t") for name in names) if len(names) < 4 else "$x(t)$"
     ax.set(xlabel="$t$ (s)" if is_timed else "$t$", ylabel=ylabel)

@@ -89,6 +89,14 @@ def test_each_column_has_its_own_noise():
     assert fit.stderr["k"] == pytest.approx(alone.stderr["k"], rel=0.01)
 
 
+@pytest.mark.parametrize("start", [0, 2])
+def test_an_exact_column_leaves_the_others_to_be_fitted(start):
+    model = caputo(lambda t, x, p: [-0.8 * x[0], -p["k"] * x[1]], 1, ["a", "b"], k=0.3)
+    data = pd.DataFrame({"a": start * 0.92 ** (10 * TIMES), "b": decay_data()})
+    fit = ff.fit(model, ff.Experiment(data, [start, 2]), "k", restarts=0)
+    assert_like_curve_fit(fit, lambda t, k: 2 * (1 - k / 10) ** (10 * t), TIMES, data.b, [0.8])
+
+
 def test_a_short_column_is_not_fitted_exactly():
     model = caputo(lambda t, x, p: -p["k"] * x, 1, states=["a", "b"], k=0.3)
     data = pd.DataFrame({"a": decay_data(), "b": decay_data(1).iloc[[9]]})
@@ -128,10 +136,13 @@ def test_restarts_leave_a_local_minimum_and_repeat():
 
 
 def test_of_two_equal_minima_the_guess_picks_one():
-    experiment = ff.Experiment(measured(DRUG, [100, 0])["c"], [100, 0])
-    for ka, ke in ((2, 0.1), (0.1, 2)):
-        values = ff.fit(DRUG.replace(ka=ka, ke=ke), experiment, ["ka", "ke", "V"]).values
-        assert (values["ka"] > values["ke"]) == (ka > ke)
+    experiment = ff.Experiment(
+        measured(DRUG.replace(order=0.9), [100, 0], noise=0.003)["c"], [100, 0]
+    )
+    for rates, volume, restarts in itertools.product([(4, 0.1), (0.1, 4)], [5e3, 15e3], [0, 5]):
+        guess = DRUG.replace(ka=rates[0], ke=rates[1], V=volume, order=0.7)
+        values = ff.fit(guess, experiment, ["ka", "ke", "V", "order"], restarts=restarts).values
+        assert (values["ka"] > values["ke"]) == (rates[0] > rates[1])
 
 
 def test_an_order_crosses_1_only_if_bounds_let_it():
