@@ -44,7 +44,11 @@ def symbol(state: str, argument: str = "") -> str:
 
 
 def by_states(
-    sol: xr.Dataset, state: object, dims: tuple[Hashable, ...], variable: str = "lower"
+    sol: xr.Dataset,
+    state: object,
+    dims: tuple[Hashable, ...],
+    variable: str = "lower",
+    name: str = "state",
 ) -> dict[str, xr.Dataset]:
     """The part of a result for each chosen state, with exactly these dimensions."""
     if "state" not in sol.dims:
@@ -57,14 +61,14 @@ def by_states(
     missing = [dim for dim in dims if not sol.sizes.get(dim)]
     if missing:
         raise ValueError(f"sol has nothing along {missing[0]}, which this plot needs")
-    names = [str(name) for name in sol["state"].values]
+    names = [str(x) for x in sol["state"].values]
     wanted = names if state is None else state if isinstance(state, list | tuple) else [state]
     if not 0 < len(wanted) <= MAX_STATES:
         raise ValueError(f"state must pick 1 to {MAX_STATES} states; got {len(wanted)}")
     numbers = [
-        whole_number("state", x, -len(names), len(names) - 1)
+        whole_number(name, x, -len(names), len(names) - 1)
         if isinstance(x, int | np.integer)
-        else names.index(one_of("state", x, names))
+        else names.index(one_of(name, x, names))
         for x in wanted
     ]
     sol = sol.squeeze(extra)

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from ..checks import Floats, instance_of, one_of
+from ..checks import Floats, instance_of
 from ..dynamics.stability import linearised_at
 from ..models.model import Model
 from ..simulation.layout import check_result
@@ -40,14 +40,15 @@ def phase(
     chosen = {"x": x, "y": y} if z is None else {"x": x, "y": y, "z": z}
     for name, state in chosen.items():
         instance_of(name, state, str | int | np.integer, "a state's name or number")
-        if isinstance(state, str):
-            one_of(name, state, list(map(str, np.ravel(sol["state"]))))
     sol = (
         sol
         if "sample" in sol.dims
         else sol.drop_vars("sample", errors="ignore").expand_dims("sample")
     )
-    parts = [by_states(sol, state, ("sample", "t", "r")).popitem() for state in chosen.values()]
+    parts = [
+        by_states(sol, state, ("sample", "t", "r"), name=name).popitem()
+        for name, state in chosen.items()
+    ]
     ax = axes(ax) if z is None or ax is not None else _new_3d_axes()
     if isinstance(ax, Axes3D) != (z is not None):
         raise ValueError('ax must have projection="3d" if z is given, and not otherwise')

@@ -171,11 +171,32 @@ class Graph:
 
     def add(self, kind: Kind, *references: int) -> int:
         """The node of this kind, shared with any equal one."""
+        if kind == "divide" and (exponent := self._logistic_exponent(references[1])) is not None:
+            # 1 + e^z can span more decades than a cut can hold. The sigmoid's range is exact.
+            return self.add(
+                "multiply", references[0], self.add("sigmoid", self.add("negative", exponent))
+            )
         node = Node(kind, references)
         if node not in self._known:
             depends = self.depends_on(references) | STATE * (kind == SUM)
             self._known[node] = self._append(node, depends)
         return self._known[node]
+
+    def _logistic_exponent(self, reference: int) -> int | None:
+        """z, if this is 1 + exp(z) and z depends on the state."""
+        if (
+            reference >= 0
+            and self.nodes[reference].kind == "add"
+            and self.depends[reference] & STATE
+        ):
+            one, power = sorted(self.nodes[reference].operands)
+            if (
+                self.are_constant(np.array(one))
+                and self.numbers(one) == 1
+                and self.nodes[power].kind == "exp"
+            ):
+                return self.nodes[power].operands[0]
+        return None
 
     def apply(self, kind: Kind, operands: Integers) -> Integers:
         """References to an elementwise result, from references shaped (operand, element)."""

@@ -219,3 +219,11 @@ def test_what_cannot_be_traced_is_refused(rhs, advice):
 def test_clashing_names_are_refused(params):
     with pytest.raises(ValueError, match=repr(list(params)[-1])):
         system(lambda t, x, p: x, params=params)
+
+
+def test_a_steep_logistic_written_out_has_its_exact_cut():
+    layer = ff.Network(1, 0, 0, lambda z: 3 / (np.exp(-50 * z) + 1))
+    sol = ff.simulate(layer, ff.triangular(-2, -1, 0.01), 1, levels=[0]).isel(t=1)
+    assert sol.upper.item() == pytest.approx(3 * expit(0.5), rel=1e-13)
+    assert sol.center.item() == pytest.approx(3 * expit(-50), rel=1e-13)
+    assert 0 <= sol.lower.item() < 1e-30
