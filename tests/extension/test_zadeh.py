@@ -203,6 +203,8 @@ def test_a_run_too_long_for_one_box_is_refused_at_once():
         (lambda x: 1 / (1 + x**8), (1, 100, 200)),
         (lambda x: 1 / (1 + np.exp(-x)), (-40, -35.5, 1)),
         (lambda x: 1 / (1 + np.exp(-50 * x)), (-1, -0.6, 0.1)),
+        (lambda x: 1 / (2 + np.exp(-x)), (-40, -35.5, 1)),
+        (lambda x: 1 / (2 + np.exp(-50 * x)), (-1, -0.6, 0.1)),
         (lambda x: -np.tanh(np.exp(20 * x) ** 5), (-0.5, 0.85, 1)),
         (lambda x: -np.log(1 + np.exp(-x)), (-40, -35.5, 1)),
     ],
