@@ -8,8 +8,9 @@ from ..checks import Floats, Integers
 from ..engine import schedule
 from ..engine.collocation import derivatives as timed_derivatives
 from ..engine.collocation import runs as timed
+from ..engine.collocation import stretching as timed_stretching
 from ..engine.collocation.runs import TimedBatch
-from ..engine.evaluators import crisp, tangents
+from ..engine.evaluators import crisp, stretching, tangents
 from ..engine.problem import Problem
 from ..extension.runs import Runs, is_linear, stepping
 from ..models.differential import DifferentialSystem
@@ -49,6 +50,12 @@ def derivatives(
     if isinstance(batch, TimedBatch):
         return timed_derivatives.derivatives(batch, unknown_of, count, pool)
     return tangents.derivatives(batch, unknown_of, count, pool)
+
+
+def stretches(batch: AnyBatch, directions: Floats, pool: Pool) -> stretching.Stretches:
+    if isinstance(batch, TimedBatch):
+        return timed_stretching.stretches(batch, directions, pool)
+    return stretching.stretches(batch, directions, pool)
 
 
 def searchable(model: Model, batch: AnyBatch) -> Runs:

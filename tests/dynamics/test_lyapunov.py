@@ -96,3 +96,51 @@ def test_fuzzy_inputs_count_as_their_centres():
     xr.testing.assert_allclose(exponents, crisp)
     with pytest.raises(ValueError, match=r"count.*number of states"):
         ff.lyapunov(STABLE, [0, 0], 200, count=3)
+
+
+def lorenz(t, x, p):
+    return [10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]]
+
+
+def test_the_lorenz_equations():
+    """Sprott (2003), Chaos and Time-Series Analysis: 0.9056, 0 and -14.5723."""
+    model = ff.DifferentialSystem(lorenz, 1, states=3)
+    exponents = ff.lyapunov(model, [1, 1, 20], times=[3000], count=3)
+    np.testing.assert_allclose(exponents, [0.9056, 0, -14.5723], atol=0.02)
+    assert exponents.sum() == pytest.approx(-41 / 3, abs=1e-4)
+
+
+@pytest.mark.parametrize(("order", "lag"), [(0.5, 0), (1, 0), (1.6, 0), (0.7, 1.5)])
+def test_a_differential_equation_grows_at_its_fastest_mode_far_past_overflow(order, lag):
+    from scipy.optimize import brentq
+
+    model = ff.DifferentialSystem(
+        lambda t, x, p: p["k"] * (ff.delayed(x, lag) if lag else x),
+        order,
+        states=1,
+        params={"k": 1},
+    )
+    rates = [brentq(lambda s, k=k: s**order - k * np.exp(-s * lag), 0, 99) for k in (0.8, 2)]
+    exponents = ff.lyapunov(model, 0, times=[3000], over={"k": [0.8, 2]})
+    np.testing.assert_allclose(exponents[:, 0], rates, rtol=1e-5)
+
+
+def test_a_differential_equation_keeps_its_tangents_whole_memory():
+    matrix, times = np.array([[0.1, 0.3], [0.2, -0.5]]), [2, 20]
+    model = ff.DifferentialSystem(lambda t, x, p: matrix @ x, [0.6, 0.9], states=2, tolerance=1e-9)
+    flows = ff.simulate(model, np.eye(2), times=times).center.transpose("t", ...)
+    volumes = np.linalg.slogdet(flows)[1]
+    exponents = ff.lyapunov(model, [1, 1], times=times, count=2)
+    assert exponents.sum() == pytest.approx(np.diff(volumes).item() / 18, abs=1e-6)
+
+
+def test_a_differential_equation_that_blows_up_or_jumps():
+    model = ff.DifferentialSystem(lambda t, x, p: x**2 - x, 1, states=1)
+    with pytest.warns(ff.DivergenceWarning, match="1 of 2"):
+        exponents = ff.lyapunov(model, [[0.5], [2]], times=[1000], transient=50)
+    np.testing.assert_allclose(exponents[:, 0], [-1, np.nan], rtol=1e-5)
+    with pytest.raises(ValueError, match="before the last time"):
+        ff.lyapunov(model, 0.5, times=[10], transient=10)
+    relay = ff.DifferentialSystem(lambda t, x, p: np.sign(x) - x, 1, states=1)
+    with pytest.raises(ValueError, match="jumps with the state"):
+        ff.lyapunov(relay, 0.5, times=[10])

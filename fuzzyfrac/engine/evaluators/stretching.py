@@ -59,9 +59,9 @@ class Frame:
             total += self.own[j, i] * self.own[k, i]
         return total.value
 
-    def measure(self, state: Callable[[Int], Packs]) -> Mask:
+    def measure(self, state: Callable[[Int], Packs], is_eager: bool = False) -> Mask:
         """Find the shares and squares. Gives the lanes whose tangents are due to be renewed."""
-        is_due, is_sound = Variable(0.0), Variable(1.0)
+        is_due, is_sound = Variable(float(is_eager)), Variable(1.0)
         for k in loop(self.count):
             for i in loop(self.states):
                 self.own[k, i] = state(i)[1 + k]
