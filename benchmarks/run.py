@@ -1,4 +1,7 @@
-"""Print the table of docs/performance.md. Name some parts to run only those."""
+"""Print the table of docs/performance.md. Name some parts to run only those.
+
+An extra column has each row's target: the speed-up that a change to the engine should reach.
+"""
 
 import argparse
 import importlib
