@@ -187,5 +187,5 @@ def test_fuzzy_numbers_and_params_keep_their_labels():
     assert ff.simulate(STABLE, start, 0).center.values.tolist() == [[2, 4]]
     system = ff.System(lambda t, x, p: p["b"], 0, states=2, operator="caputo", params={"b": peaks})
     assert system.params["b"].tolist() == [1, 2]
-    with pytest.raises(ValueError, match="peak must have the other corners' labels"):
+    with pytest.raises(ValueError, match="peak must have the others' labels"):
         ff.triangular(peaks - 1, peaks[::-1], 5)

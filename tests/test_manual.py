@@ -37,11 +37,10 @@ def test_the_code_on_a_page_runs(page):
 def test_links_lead_somewhere(page):
     for link in re.findall(r'(?:\]\(|src=")([^)"]+)', page.read_text(encoding="utf-8")):
         path, _, anchor = link.partition("#")
-        assert (page.parent / path).exists(), link
+        target = page.parent / path if path else page
+        assert target.exists(), link
         if anchor:
-            headings = re.findall(
-                r"^#+ (.*)", (page.parent / path).read_text(encoding="utf-8"), re.MULTILINE
-            )
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings], link
 
 
