@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
-from scipy.special import erf, erfcx, gamma, j0
+from scipy.special import erf, erfcx, gamma, j0, wrightomega
 
 import fuzzyfrac as ff
 from fuzzyfrac.engine.collocation import runs
@@ -414,3 +414,46 @@ def test_a_result_does_not_depend_on_where_calls_end(monkeypatch):
     whole = solve(rhs, 0.7, 0, np.arange(9))
     monkeypatch.setattr(runs, "CALL_SECONDS", 1e-9)
     np.testing.assert_array_equal(solve(rhs, 0.7, 0, np.arange(9)), whole)
+
+
+@pytest.mark.parametrize("tolerance", TOLERANCES)
+def test_a_tiny_seed_grows_to_the_right_size(tolerance):
+    t = np.linspace(0, 60, 31)
+    found = solve(lambda t, x, p: [0, x[1] * (1 - x[1])], 1, [1, 1e-20], t, tolerance=tolerance)
+    assert_within(found[:, 1], 1 / (1 + 1e20 * np.exp(-t)), tolerance)
+    found = solve(
+        lambda t, x, p: [0, (x[1] + 1e-6) * (1 - x[1])], 1, [1, 0], t, tolerance=tolerance
+    )
+    growth = np.expm1((1 + 1e-6) * t)
+    assert_within(found[:, 1], growth / (growth + 1 + 1e6), tolerance)
+
+
+@pytest.mark.parametrize("tolerance", TOLERANCES)
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_saturating_rate_stops_at_zero(power, tolerance):
+    def rhs(t, x, p):
+        return -(x**power) / (1e-6**power + x**power)
+
+    t = np.linspace(0, 2, 8)
+    if power == 2:  # Then t = 1 - x + K² (1/x - 1).
+        late = t - 1 + 1e-12
+        root = np.sqrt(late**2 + 4e-12)
+        exact = np.where(late < 0, (root - late) / 2, 2e-12 / (root + abs(late)))
+    else:
+        exact = 1e-6 * wrightomega((1 - t) / 1e-6 + np.log(1e6))
+    assert_within(solve(rhs, 1, 1, t, tolerance=tolerance), exact, tolerance)
+
+
+@pytest.mark.parametrize("tolerance", TOLERANCES)
+@pytest.mark.parametrize("order", [0.3, 0.6, 1.2])
+def test_kinks_on_the_state(order, tolerance):
+    t, crossing = np.linspace(0, 3, 301), 1.234
+    found = solve(
+        lambda t, x, p: [1, np.maximum(x[0] - crossing, 0), abs(x[0] - 0.777)],
+        [1, order, order],
+        [0, 0, 0],
+        t,
+        tolerance=tolerance,
+    )
+    bent = 0.777 * ramp(t, order) - ramp(t, order + 1) + 2 * ramp(t - 0.777, order + 1)
+    assert_within(found, np.c_[t, ramp(t - crossing, order + 1), bent], tolerance)

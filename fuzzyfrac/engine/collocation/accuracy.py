@@ -8,7 +8,8 @@ from .fields import Field
 from .integrals import Integrals
 from .polynomials import peak
 
-SMALL = 1e-3  # The first guess at a state's size, as a share of the largest state's.
+LOOSEST = 2e-4  # The estimate of a step's error is not to be trusted above this.
+SMALL = 1e-3  # A derivative under this share of its column's largest needs no digits of its own.
 NOISE = 1e-14
 TINY = 1e-290
 
@@ -16,18 +17,21 @@ TINY = 1e-290
 class Accuracy:
     """The tolerance is a share of each state's largest size at the returned times.
 
-    That is known only at the end. A state that grows from zero needs it sooner, or the steps would
-    chase its first digits. So a run guesses, and is repeated if it relied on a guess too large.
+    That is known only at the end. Until then it is a share of the largest so far, or of the state
+    itself, since a seed's error grows with it. A state that starts at zero needs a floor, or the
+    steps would chase its first digits. That is the rounding of the largest state. If this guess
+    proves too large, as it may in mixed units, the run is repeated.
     """
 
     def __init__(
         self, scratch: Scratch, field: Field, integrals: Integrals, tolerance: Pack, units: Doubles
     ) -> None:
         """`units` has each unknown's own size, by point, which says what a large derivative is."""
-        self.field, self.integrals, self.tolerance, self.units = field, integrals, tolerance, units
+        self.field, self.integrals, self.units = field, integrals, units
+        self.tolerance = fmin(tolerance, LOOSEST)
         self.sizes = scratch.packs(field.size, field.columns)  # At the times returned so far.
         self.largest = scratch.packs(field.columns)  # Of any state, in any trial.
-        self.guesses = scratch.packs(field.size)  # From the last run, or NaN.
+        self.guesses = scratch.packs(field.size)  # Sizes from the last run, or NaN.
         self.excused = scratch.packs(field.size)  # The largest error that only a guess allowed.
         self.influence = scratch.packs(field.size)  # Of an error here, on a returned value.
         self.errors, self.noise = scratch.packs(field.size), scratch.packs(field.size)
@@ -68,30 +72,29 @@ class Accuracy:
                 slope = abs(reach * field.jacobian[entry])
                 terms += slope * abs(field.values[v, 0])
                 damping += where(v == u, slope, 0.0)
-            self.noise[u] = NOISE * peak(terms.value) / peak(damping.value) + TINY
+            self.noise[u] = NOISE * peak(terms.value) / peak(damping.value)
 
     def _size(self, u: Int, column: Index, with_step: bool = True) -> Pack:
-        """For a cut, that of its larger end."""
-        parts, total = self.field.parts, Pack.of(0)
-        for v in (u - u % parts + part for part in range(parts)):
+        """A midpoint's is that of the cut's larger end. A radius has its own, as a seed does."""
+
+        def own(v: Int) -> Pack:
             size = self.sizes[v, column]
-            total += fmax(size, peak(self.field.values[v, column])) if with_step else size
-        return total
+            return fmax(size, peak(self.field.values[v, column])) if with_step else size
+
+        return own(u) if self.field.parts == 1 else own(u) + where(u % 2 > 0, 0, own(u + 1 - u % 2))
 
     def allowed(self, u: Int, column: Int, is_residue: bool = False) -> Pack:
-        """Nothing checks Newton's residue later, so it hardly relies on a first guess."""
-        guess = SMALL * (1e-12 if is_residue else 1) * self.largest[column]
-        size, noise = Variable(fmax(self._size(u, column), guess)), Variable(self.noise[u])
-        with when((column == 0) & (self.guesses[u] >= 0).any()):
-            size.value = fmax(self._size(u, 0), self.guesses[u])
+        """Nothing checks Newton's residue later, so it hardly relies on the floor."""
+        field, size, noise = self.field, Variable(self._size(u, column)), Variable(self.noise[u])
+        with when(column == 0):
+            guess = where(field.start(u, 0) == 0, fmin(self.guesses[u], self.largest[0]), 0.0)
+            noise.value = (100 if is_residue else 1) * noise.value
+            noise += (1e-9 if is_residue else 1) * NOISE * guess / self.influence[u]
         with when(column > 0):
             unit = self.units[self.point.value, column - 1]
-            size.value = fmax(size.value, SMALL * self._size(u, 0) / unit)
-            noise.value = noise.value / unit + TINY
-        return (
-            self.tolerance * size.value / self.influence[u]
-            + (100 if is_residue else 1) * noise.value
-        )
+            typical = fmax(self.largest[column], self._size(u, 0) / unit)
+            size.value, noise.value = fmax(size.value, SMALL * typical), 100 * noise.value / unit
+        return self.tolerance * size.value / self.influence[u] + noise.value + TINY
 
     def note_trial(self) -> None:
         for u in loop(self.field.size):
@@ -100,7 +103,7 @@ class Accuracy:
 
     def note_step(self) -> None:
         for u in loop(self.field.size):
-            error = (self.errors[u] - self.noise[u]) * self.influence[u]
+            error = (self.errors[u] - self.noise[u] - TINY) * self.influence[u]
             is_excused = error > self.tolerance * self._size(u, 0)
             self.excused[u] = fmax(self.excused[u], where(is_excused, error, 0.0))
 
@@ -112,9 +115,9 @@ class Accuracy:
         excess = Variable(0.0)
         for u in loop(self.field.size):
             size, is_first = self._size(u, 0, with_step=False), isnan(self.guesses[u])
-            modest = SMALL**2 * fmin(self._size(u, 0), self.at_start.value)
+            modest = fmin(self._size(u, 0), self.at_start.value)
             is_suspect = is_first & (where(has_failed, self.excused[u], 0.0) > 0)
             is_wrong = (size > 0) & (self.excused[u] > self.tolerance * size)
-            self.guesses[u] = where(size > 0, 0.5 * size, modest)
+            self.guesses[u] = where(size > 0, size, modest)
             excess += where(is_wrong | is_suspect, 1.0, 0.0)
         return (excess.value > 0).any()

@@ -82,6 +82,8 @@ class Equations:
             "held": [switch.held for switch in self.switches],
             "guards": [switch.guard for switch in self.switches],
             "delayed": [delay.node for delay in self.delays],
+            "bends": self._bends(),
+            "divisors": self._divisors(),
             "lags": [delay.lag for delay in self.delays],
         }
         graph.outputs = [x for name, rows in self.rows.items() if name != "drives" for x in rows]
@@ -187,6 +189,33 @@ class Equations:
             self.switches.append(Switch(self._new_input(), *key))
             self._held[key] = guard.like(self.switches[-1].held)
         return self._held[key]
+
+    def _on_states(self) -> list[Node]:
+        """The nodes of rhs that depend on a state."""
+        found = {*range(self.graph.states), *(delay.node for delay in self.delays)}
+        for number in self.graph.reachable(self.graph.results):
+            if not found.isdisjoint(self.graph.nodes[number].operands):
+                found.add(number)
+        return [self.graph.nodes[number] for number in sorted(found)]
+
+    def _bends(self) -> list[int]:
+        """Nodes that cross zero where rhs has a kink."""
+        return [
+            operands[0] if kind == "absolute" else self.graph.add("subtract", *operands)
+            for kind, operands in self._on_states()
+            if kind in ("absolute", "maximum", "minimum")
+        ]
+
+    def _divisors(self) -> list[int]:
+        """Those of saturating rates, such as x / (K + x) or x² / (K² + x²)."""
+        nodes = self.graph.nodes
+        divisors = {x[1] for kind, x in self._on_states() if kind == "divide" and x[1] >= 0}
+        return [
+            x
+            for x in sorted(divisors)
+            if nodes[x].kind == "add"
+            and all(nodes[i].kind != "exp" for i in self.graph.reachable([x]))
+        ]
 
     def _moves_jumps(self) -> Flags:
         """For each value, whether it shifts a switch or a lag in time, which no tangent sees."""

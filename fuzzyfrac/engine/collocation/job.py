@@ -25,6 +25,8 @@ class Wiring(NamedTuple, Generic[I, N]):
     held: I  # (switch,): its value, which the solver holds fixed over a step.
     guards: I  # Its operand.
     is_floor: I  # Whether it is `floor`, and not `step`.
+    bends: I  # What crosses zero at a kink.
+    divisors: I  # Of saturating rates.
     delayed: I  # (delay,)
     lags: I
     sources: I  # The state that is delayed.

@@ -125,3 +125,24 @@ class Newton:
                     self.accuracy.errors[u] = error
                 worst.value = maximum(worst.value, error / self.accuracy.allowed(u, column))
         return worst.value
+
+    def distrusted(self, error: Pack) -> Pack:
+        """The error, raised where rhs has something that the nodes can miss. The field shows it."""
+        field, wiring = self.field, self.field.wiring
+        # The estimate is for smooth functions. Lags bring back breaks at too many times to list.
+        factor = Variable(where(wiring.delayed.size > 0, 3.0, 1.0))
+        for i in loop(wiring.bends.size):
+            gap = field.get(wiring.bends[i], 0, 0)
+            factor.value = where((gap > 0).any() & (gap < 0).any(), 30.0, factor.value)
+        return error * factor.value
+
+    def skips_saturation(self) -> Truth:
+        """Whether a divisor falls tenfold.
+
+        With a small K, x / (K + x) is flat on both sides of zero, so a step could go right through.
+        """
+        count = Variable(Int.of(0))
+        for i in loop(self.field.wiring.divisors.size):
+            divisor = self.field.get(self.field.wiring.divisors[i], 0, 0)
+            count += choose((divisor / divisor.lane(0) < 0.1).any(), 1, 0)
+        return count.value > 0

@@ -223,7 +223,13 @@ class Stepper:
         with when(self.newton.solve(refresh, ~overlaps)):
             self.accuracy.note_trial()
             error.value = self.newton.error()
-        return where(error.value >= 0, error.value, np.inf)
+        wiring = self.field.wiring
+        with when(wiring.guards.size + wiring.bends.size + wiring.divisors.size > 0):
+            self.field.put_states(1)
+            self.field.show()
+        is_rash = self.newton.skips_saturation() & (length > 1e-13 * self.now.value).any()
+        raised = self.newton.distrusted(where(error.value >= 0, error.value, np.inf))
+        return fmax(raised, where(is_rash, 100.0, 0.0))
 
     def _resize(self, length: Pack, error: Pack) -> None:
         is_good, is_again = error <= 1, self.failures.value > 0
@@ -255,7 +261,7 @@ class Stepper:
         self._write(length)
         if field.parts == 2:
             for u in loop(1, field.size, 2):
-                with when((field.values[u, 0] < -self.accuracy.allowed(u, Int.of(0))).any()):
+                with when((field.values[u, 0] < -self.accuracy.allowed(u - 1, Int.of(0))).any()):
                     self.status.value = Status.INVERTED
         for u in loop(field.size):
             for c in loop(field.columns):

@@ -48,11 +48,8 @@ class Switches:
         self._settle()
 
     def first_crossing(self) -> Pack:
-        """As a fraction of the step whose values the field holds; inf if there is none."""
+        """As a fraction of the step that the field shows; inf if there is none."""
         first = Variable(np.inf)
-        with when(self.count > 0):
-            self.field.put_states(1)
-            self.field.show()
         for k, guard in self._each():
             self.crossings[k] = crossing = self._crossing(k, guard)
             first.value = fmin(first.value, crossing)
