@@ -13,6 +13,7 @@ PARTS = (
     "sweeps",
     "equations",
     "kinds",
+    "differential",
     "search",
     "zadeh",
     "dynamics",

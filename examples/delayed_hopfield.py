@@ -6,15 +6,14 @@ import numpy as np
 import fuzzyfrac as ff
 
 weights = np.array([[0.2, -1.6], [1.4, 0.1]])
-hopfield = ff.System(
+hopfield = ff.DifferentialSystem(
     lambda t, x, p: -x + p["W"] @ np.tanh(ff.delayed(x, p["tau"])),
     order=[0.9, 0.8],
     states=["x1", "x2"],
-    operator="caputo",
     params={"W": ff.triangular(weights - 0.08, weights, weights + 0.08), "tau": 0.5},
-    dt=0.05,
 )
-sol = ff.sweep(hopfield, [0.8, -0.4], 600, {"tau": [0.5, 1.5]}, method="search", levels=11)
+over, times = {"tau": [0.5, 1.5]}, np.linspace(0, 30, 301)
+sol = ff.sweep(hopfield, [0.8, -0.4], over=over, times=times, method="search", levels=11)
 
 figure, axes = plt.subplots(2, sharex=True, sharey=True, figsize=(7, 5.5), layout="constrained")
 for ax, tau in zip(axes, sol.tau.values, strict=True):

@@ -5,30 +5,25 @@ import numpy as np
 
 import fuzzyfrac as ff
 
-truth = ff.System(
-    lambda t, y, p: -p["rate"] * y,
-    order=0.6,
-    states=["y"],
-    operator="caputo",
-    params={"rate": 1.5},
-    dt=0.02,
+truth = ff.DifferentialSystem(
+    lambda t, y, p: -p["rate"] * y, order=0.6, states=["y"], params={"rate": 1.5}
 )
 rng = np.random.default_rng(0)
-record = ff.simulate(truth, 1.0, 400).center[1:] + rng.normal(0, 0.02, (400, 1))
-record = record.where(rng.random((400, 1)) < 0.5)  # Half the readings are missing.
+record = ff.simulate(truth, 1.0, times=np.sort(rng.uniform(0, 8, 200))).center.to_pandas()
+record += rng.normal(0, 0.02, record.shape)
 
 guess = truth.replace(order=0.9, rate=0.5)
-fit = ff.train(guess, inputs=[[1.0]], targets=[record], steps=400)
-order, rate = fit.model.parameters.values()
-print(fit)
+fit = ff.fit(guess, ff.Experiment(record, 1.0), ["order", "rate"])
+order, rate = fit.values
+print(fit.summary())
 
 figure, ax = plt.subplots(figsize=(6.4, 4), layout="constrained")
-ax.plot(record.t, record, ".", color="0.6", label="record: order 0.6, rate 1.5")
+ax.plot(record.index, record.y, ".", color="0.6", label="record: order 0.6, rate 1.5")
 for model, style, label in (
     (guess, ":", "guess"),
     (fit.model, "-", f"fit: order {order:.3f}, rate {rate:.3f}"),
 ):
-    sol = ff.simulate(model, 1.0, 400)
+    sol = ff.simulate(model, 1.0, times=np.linspace(0, 8, 401))
     ax.plot(sol.t, sol.center, style, color="#0072B2", label=label)
 ax.set(xlabel="$t$", ylabel="$y(t)$")
 ax.legend(frameon=False)

@@ -1,6 +1,7 @@
 """What holds for every kind of model. Each case is the same network, built another way."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -54,11 +55,38 @@ MODELS |= {
 THETA = np.array(list(STABLE.parameters.values()))
 
 
-@pytest.fixture(params=MODELS)
+DIFFERENTIAL = ff.DifferentialSystem(
+    lambda t, x, p: np.tanh(p["W"] @ x + p["b"]),
+    STABLE.order,
+    states=STABLE.states,
+    params=SETTINGS["params"],
+    tolerance=1e-10,
+)
+stepping = pytest.mark.parametrize("model", MODELS, indirect=True)
+
+
+@pytest.fixture(params=[*MODELS, "differential system"])
 def model(request):
-    return MODELS[request.param]
+    return MODELS.get(request.param, DIFFERENTIAL)
 
 
+def until(model, end):
+    is_timed = isinstance(model, ff.DifferentialSystem)
+    return {"times": np.arange(end + 1)} if is_timed else {"steps": end}
+
+
+def test_a_differential_system_is_the_limit_of_small_steps():
+    network = ff.Network(STABLE.weights, STABLE.bias, STABLE.order, operator="caputo", dt=1e-4)
+    every, options = slice(None, None, 10_000), {"method": "hukuhara", "levels": 3}
+    sol = ff.simulate(DIFFERENTIAL, BOX, times=[0, 1, 2], **options)
+    xr.testing.assert_allclose(
+        sol, ff.simulate(network, BOX, 20_000, keep=every, **options), atol=2e-4
+    )
+    slopes = ff.sensitivities(network, BOX, 20_000)[every]
+    np.testing.assert_allclose(ff.sensitivities(DIFFERENTIAL, BOX, times=sol.t), slopes, atol=5e-4)
+
+
+@stepping
 def test_simulate(model):
     sol = ff.simulate(model, BOX, 20, method="hukuhara").sel(r=0.5)
     assert_close(np.stack([sol.lower, sol.upper], axis=1), literal_cut(STABLE, *BOX.cut(0.5), 20))
@@ -71,7 +99,7 @@ def test_parameters_and_replace(model):
     assert list(model.parameters.values()) == THETA.tolist()
     with pytest.raises(ValueError, match="Did you mean 'order_x1'"):
         model.replace(order_x11=0.1)
-    with pytest.raises(ValueError, match=r"order_x1 must lie in \[0, [12]\]"):
+    with pytest.raises(ValueError, match=r"order_x1 must lie in [\[(]0, [12]\]"):
         model.replace(order_x1=2.1)
 
 
@@ -84,7 +112,7 @@ def test_immutable_picklable_and_readable(model):
         model.order[0] = 0.2
     fuzzy = model.replace(**{list(model.parameters)[2]: ff.triangular(0.2, 0.3, 0.4)})
     runs = [
-        ff.simulate(m, BOX, 5, method="hukuhara")
+        ff.simulate(m, BOX, **until(m, 5), method="hukuhara")
         for m in (fuzzy, pickle.loads(pickle.dumps(fuzzy)))
     ]
     xr.testing.assert_identical(*runs)
@@ -92,21 +120,30 @@ def test_immutable_picklable_and_readable(model):
     assert "order=[0.6 , 0.35]" in repr(fuzzy)
 
 
-@pytest.mark.parametrize("method", ["hukuhara", "search", "zadeh"])
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        *product(MODELS, ["hukuhara", "search", "zadeh"]),
+        *product(["differential system"], ["hukuhara", "search"]),
+    ],
+    indirect=["model"],
+)
 def test_sweep(model, method):
+    options = {"method": method, **until(model, 9)}
     name, fuzzy = (
         list(model.parameters)[3],
         {list(model.parameters)[-1]: ff.triangular(-0.1, 0, 0.05)},
     )
     swept = ff.sweep(
-        model.replace(**fuzzy), BOX, 9, {name: [-0.5, 0.2], "order_x2": [0.1, 1]}, method=method
+        model.replace(**fuzzy), BOX, over={name: [-0.5, 0.2], "order_x2": [0.1, 1]}, **options
     )
-    alone = ff.simulate(model.replace(order_x2=0.1, **{name: 0.2}, **fuzzy), BOX, 9, method=method)
+    alone = ff.simulate(model.replace(order_x2=0.1, **{name: 0.2}, **fuzzy), BOX, **options)
     xr.testing.assert_allclose(
         swept.sel({name: 0.2, "order_x2": 0.1}, drop=True), alone, rtol=0, atol=1e-12
     )
 
 
+@stepping
 def test_derivatives(model):
     exact = complex_step(
         lambda theta: network_run(STABLE, theta, BOX.center[:, None], 6)[..., 0], THETA
@@ -119,7 +156,7 @@ def test_derivatives(model):
 
 
 def test_fit(model):
-    exact = ff.simulate(model, [[1, -1], [-2, 0.5]], 12).center
+    exact = ff.simulate(model, [[1, -1], [-2, 0.5]], **until(model, 12)).center
     experiments = [ff.Experiment(x[1:], x[0]) for x in exact]
     start = model.replace(**dict(zip(model.parameters, 0.8 * THETA, strict=True)))
     fit = ff.fit(start, experiments, list(model.parameters))
@@ -129,6 +166,7 @@ def test_fit(model):
     np.testing.assert_allclose(fuzzy.table.centers, THETA, atol=1e-7)
 
 
+@stepping
 def test_train(model):
     inputs = np.random.default_rng(0).uniform(-1, 1, (100, 2))
     start = model.replace(**dict(zip(model.parameters, 0.6 * THETA, strict=True)))

@@ -35,6 +35,7 @@ class Accuracy:
         self.excused = scratch.packs(field.size)  # The largest error that only a guess allowed.
         self.influence = scratch.packs(field.size)  # Of an error here, on a returned value.
         self.errors, self.noise = scratch.packs(field.size), scratch.packs(field.size)
+        self.recent = scratch.packs(field.size)  # Sizes in the last step, whose rounding remains.
         self.point, self.at_start = scratch.integer(), scratch.pack()
 
     def begin_point(self, point: Int) -> None:
@@ -42,7 +43,7 @@ class Accuracy:
         self.guesses.fill(np.nan)
 
     def begin(self) -> None:
-        for array in (self.sizes, self.largest, self.excused):
+        for array in (self.sizes, self.largest, self.excused, self.recent):
             array.fill(0.0)
         for u in loop(self.field.size):
             self.largest[0] = fmax(self.largest[0], abs(self.field.start(u, 0)))
@@ -66,7 +67,7 @@ class Accuracy:
         field = self.field
         for u in loop(field.size):
             reach, damping = self.integrals.own[u, 0, 3], Variable(1.0)
-            remembered = where(field.order(u) == 1, 0.0, abs(field.start(u, 0)))
+            remembered = self.recent[u] + where(field.order(u) == 1, 0.0, abs(field.start(u, 0)))
             terms = Variable(remembered + abs(self.integrals.known[u, 0]))
             for entry, v in field.entries(u):
                 slope = abs(reach * field.jacobian[entry])
@@ -104,6 +105,7 @@ class Accuracy:
     def note_step(self) -> None:
         for u in loop(self.field.size):
             error = (self.errors[u] - self.noise[u] - TINY) * self.influence[u]
+            self.recent[u] = peak(self.field.values[u, 0])
             is_excused = error > self.tolerance * self._size(u, 0)
             self.excused[u] = fmax(self.excused[u], where(is_excused, error, 0.0))
 

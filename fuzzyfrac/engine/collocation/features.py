@@ -16,6 +16,7 @@ from .equations import Equations, values_read
 SAMPLES = 2**15
 _LINEAR = {"add", "subtract", "negative", PRODUCT, ROW}
 _PRODUCTS = {"multiply", "gate", "select"}
+_STAIRS = {"step", "above", "reaches", "sign", "floor"}
 _EDGES = {"tanh", "cosh", "sigmoid", "arctan", "softplus", "absolute", "maximum", "minimum"}
 
 
@@ -30,12 +31,18 @@ class Features:
         self.equations, graph = equations, equations.graph
         self.watched: set[Watched] = set()
         timed, curved = {equations.time, *equations.rows["tables"]}, set(equations.rows["tables"])
+        flat: set[int] = set()  # They only jump, and the kernel finds where.
         for number in graph.reachable(equations.unheld):
             kind, operands = graph.nodes[number]
             moving = [x for x in operands if x >= 0]
             if kind == INPUT or not timed.issuperset(moving):
                 continue
             timed.add(number)
+            if kind in _STAIRS or flat.issuperset(moving):
+                flat.add(number)
+            if flat.issuperset(moving):
+                curved.add(number)
+                continue
             is_straight = curved.isdisjoint(moving)
             is_scaling = (kind in _PRODUCTS and len(moving) == 1) or (
                 kind == "divide" and operands[1] < 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...jit import Int, Pack, Scratch, Truth, Variable, choose, loop, repeat_while, when
-from ...jit.maths import fmax, maximum, where
+from ...jit.maths import fmax, fmin, maximum, where
 from .accuracy import Accuracy
 from .factors import Factors
 from .fields import Field
@@ -137,12 +137,14 @@ class Newton:
         return error * factor.value
 
     def skips_saturation(self) -> Truth:
-        """Whether a divisor falls tenfold.
+        """Whether a divisor changes fourfold.
 
         With a small K, x / (K + x) is flat on both sides of zero, so a step could go right through.
         """
         count = Variable(Int.of(0))
         for i in loop(self.field.wiring.divisors.size):
             divisor = self.field.get(self.field.wiring.divisors[i], 0, 0)
-            count += choose((divisor / divisor.lane(0) < 0.1).any(), 1, 0)
+            count += choose(
+                (divisor.fold(fmax) - divisor.fold(fmin) > 0.75 * peak(divisor)).any(), 1, 0
+            )
         return count.value > 0

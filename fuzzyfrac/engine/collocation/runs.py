@@ -15,7 +15,7 @@ from ...program.graph import Graph
 from ...threads import Pool
 from ..evaluators.crisp import Trajectories
 from ..problem import Code, Problem, recent
-from ..schedule import CALL_SECONDS, WORTH_A_THREAD
+from ..schedule import CALL_SECONDS
 from .equations import Equations
 from .features import Features
 from .job import Job, Pattern, Results, Signals, Status, Wiring
@@ -24,7 +24,8 @@ from .tabulation import tabulate
 from .weights import weights
 from .wiring import wire
 
-FIRST_CAPACITY = 1024
+FIRST_CAPACITY = 1024  # Steps that the lags can reach. A run that needs more is repeated.
+SECONDS_WORTH_A_THREAD = 2e-3
 Tuning = Callable[[slice], tuple[object, ...]]
 
 
@@ -145,7 +146,7 @@ def run(
     out = Results(values, others, status, written, np.empty(points), steps)
     seconds = _seconds_per_try(code, pattern, 1 + companions)
     tries, each = max(1, int(CALL_SECONDS / seconds)), seconds * _typical_tries(batch.tolerance)
-    threads = pool.at_most(min(points, int(points * each / WORTH_A_THREAD)))
+    threads = pool.at_most(min(points, int(points * each / SECONDS_WORTH_A_THREAD)))
     size = max(1, min(int(CALL_SECONDS / each), points // (1 if threads == 1 else 8 * threads)))
     spaces, centers = [Workspace() for _ in range(threads)], np.array(batch.centers, order="C")
 

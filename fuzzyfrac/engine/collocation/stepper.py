@@ -227,7 +227,8 @@ class Stepper:
         with when(wiring.guards.size + wiring.bends.size + wiring.divisors.size > 0):
             self.field.put_states(1)
             self.field.show()
-        is_rash = self.newton.skips_saturation() & (length > 1e-13 * self.now.value).any()
+        is_long = (length > fmax(1e-13 * self.now.value, COLLAPSE * self.end)).any()
+        is_rash = self.newton.skips_saturation() & is_long
         raised = self.newton.distrusted(where(error.value >= 0, error.value, np.inf))
         return fmax(raised, where(is_rash, 100.0, 0.0))
 
