@@ -32,7 +32,7 @@ def brusselator_jacobian(t, x):
 # (rhs, its Jacobian, orders, start, end, solution, target)
 PROBLEMS = {
     "Diethelm, Ford and Freed": (
-        diethelm, lambda t, x: np.array([-1.5 * np.sign(x) * abs(x) ** 0.5]), [0.5], [0], 1,
+        diethelm, lambda t, x: -1.5 * np.sign(x) * abs(x) ** 0.5, [0.5], [0], 1,
         lambda t: np.c_[(1.5 * t**0.25 - t**4) ** 2], "100×, aim 1,000×",
     ),
     "a stiff linear pair": (
@@ -68,7 +68,10 @@ def accuracy_table() -> None:
         calls = [ours(tolerance) for tolerance in (1e-3, 1e-6, 1e-10)]
         errors = [error(theirs()), *(error(call().center.values) for call in calls)]
         seconds = best_seconds(theirs, *calls, budget=0.2)
-        cells = (f"{x:.0e} in {duration(y)}" for x, y in zip(errors, seconds, strict=True))
+        cells = (
+            f"{x:.0e} in {duration(y)}".replace("e-0", "e-")
+            for x, y in zip(errors, seconds, strict=True)
+        )
         print("|", " | ".join([name, *cells]), "|", flush=True)
 
 
@@ -89,7 +92,7 @@ def diffusion_chain(states: int = 200) -> None:
 
 
 def against_systems() -> None:
-    """The System returns the same times, with an error of about 1e-2 where ours is 1e-6."""
+    """The System returns the same times, but is only of first order in its dt."""
     for name, (rhs, order, _, _, dt, steps) in search.PROBLEMS.items():
         system, start, _ = search.setting(name)[0]
         model = ff.DifferentialSystem(rhs, order, states=system.states, params=system.params)

@@ -142,6 +142,14 @@ def test_a_cut_that_turns_inside_out(kind):
     assert np.isnan(sol.lower.sel(r=0.5).values.ravel()).tolist() == [False, True]
 
 
+def test_a_cut_that_blows_up_is_unbounded():
+    model, start = model_of(lambda t, x, p: x * x, 0.7), ff.triangular(-1, 0, 1)
+    with pytest.warns(ff.DivergenceWarning, match="A cut overflowed.* by t=5"):
+        sol = ff.simulate(model, start, times=[0.1, 5], method="hukuhara", levels=3)
+    assert sol.upper.sel(t=5, state="x").values.tolist() == [np.inf, np.inf, 0]
+    assert np.isfinite(sol.upper.sel(t=0.1)).all()
+
+
 def test_a_systems_second_kind_is_the_literal_sum():
     def rhs(t, x, p):
         return [-(x[0] ** 2), 0.1 * x[0] - 0.5 * ff.delayed(x[1], 0.02)]
