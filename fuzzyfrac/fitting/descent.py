@@ -1,4 +1,4 @@
-"""The search for the best θ: descents by SciPy's trust region, from one start or several."""
+"""From one point down to a minimum, by SciPy's trust region."""
 
 import math
 from dataclasses import replace
@@ -6,27 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..checks import Flags, Floats
-from ..learning.least_squares import RESTARTS, trust_region
+from ..learning.least_squares import trust_region
 from ..threads import Pool
-from .doubts import autocorrelations
 from .misfit import Misfit, Point
 
 MOST_TRIALS, MOST_HOPS = 300, 60
-FACTOR = 30.0  # How far from the guess a restart may be.
-DRAWS = 8  # Random points for each restart, of which the best is taken.
-LOOK_AROUND = 8  # So many times more, for the restarts that a stranded descent always gets.
-SMALL_JOB = 200_000  # Steps and values, times unknowns.
-WILD = 1e6  # An energy whose residuals are a thousand times the data.
 SINGULAR = 1e-13  # An eigenvalue of JᵀJ, with unit columns, that is only rounding.
-
-
-def default_restarts(misfit: Misfit) -> int:
-    work = len(misfit.measured) + sum(curves.work for curves in misfit.curves)
-    return RESTARTS if len(misfit.unknowns) <= 50 and work * len(misfit.unknowns) < SMALL_JOB else 0
-
-
-def _energy(point: Point) -> float:
-    return point.energy
 
 
 def _crosses_fold(old: Point, new: Point) -> bool:
@@ -40,72 +25,10 @@ def _crosses_fold(old: Point, new: Point) -> bool:
 
 
 class Descent:
-    def __init__(self, misfit: Misfit, seed: int, pool: Pool) -> None:
-        self.misfit, self.unknowns, self.seed = misfit, misfit.unknowns, seed
-        self.pool, self.quiet = pool, pool.part(0.0)
+    def __init__(self, misfit: Misfit, pool: Pool) -> None:
+        self.misfit, self.unknowns, self.pool = misfit, misfit.unknowns, pool
 
-    def best(self, restarts: int) -> Point:
-        """The lowest point from the guess and the restarts. Its energy is inf if all diverge."""
-        guess = self.misfit.at(self.unknowns.guess, self.quiet)
-        best = self._minimum(guess) if guess.energy < WILD else guess
-        if best.energy < WILD and (is_idle := self._idle(best)).any():
-            held = np.where(is_idle, np.nan, best.theta)
-            best = self._better(best, self._minimum(self._drawn(0, LOOK_AROUND, held)))
-        if self._is_stranded(best):
-            best = self._better(best, self._minimum(self._drawn(0, LOOK_AROUND)))
-        for number in range(1, 1 + restarts):
-            self.pool.report(1 / (1 + restarts))
-            if best.energy < 100 * self._floor(best):  # The fit is exact.
-                break
-            best = self._better(best, self._minimum(self._drawn(number, 1)))
-        return best
-
-    def _better(self, old: Point, new: Point) -> Point:
-        """In a tie, as when two rates can swap, the one that is clearly nearer to the guess."""
-        if not abs(new.energy - old.energy) < 0.01 * self._noise(min(old, new, key=_energy)):
-            return min(old, new, key=_energy)
-        u = self.unknowns
-        ratios = np.array([old.theta, new.theta])[:, u.is_scale] / u.guess[u.is_scale]
-        before, after = np.linalg.norm(np.log(ratios.clip(1e-9)), axis=1)
-        return new if after < before - 0.1 else old
-
-    def _idle(self, point: Point) -> Flags:
-        """The unknowns that ended on a bound, or where they hardly act."""
-        u, size = self.unknowns, self.unknowns.size(point.theta)
-        gap = np.minimum(point.theta - u.lowest, u.highest - point.theta)
-        effect = size**2 * point.gram.diagonal()[1:]
-        return np.asarray((gap < 1e-6 * size) | (effect <= self._noise(point) * u.is_scale))
-
-    def _is_stranded(self, point: Point) -> bool:
-        """Whether a descent ended as one from a poor guess does."""
-        if point.energy >= WILD or not self.has_converged(point):
-            return True
-        return bool(self._idle(point).any() or autocorrelations(self.misfit, point))
-
-    def _drawn(self, number: int, rounds: int, held: Floats | None = None) -> Point:
-        """The best of some random points around the guess. `held` has NaN for what is drawn."""
-        u, rng = self.unknowns, np.random.default_rng([self.seed, number])
-        shape = (rounds, DRAWS, len(u))
-        width, middle = u.highest - u.lowest, rng.uniform(0.05, 0.95, shape)
-        factors = FACTOR ** (rng.uniform(-1, 1, shape) * rng.uniform(0.3, 1.3, (*shape[:2], 1)))
-        # A guess of 0 tells nothing of a value's size. It may be a time, such as a lag.
-        end = max(curves.times[-1] for curves in self.misfit.curves)
-        sizes = np.where(rng.random(shape) < 0.5, end / 4, factors**2)
-        noise = 0.7 * rng.normal(size=shape) * np.where(u.has_unit, sizes, 1)
-        thetas = np.where(u.is_scale, u.guess * factors, u.guess + noise)
-        is_outside = (thetas <= u.lowest) | (thetas >= u.highest)
-        mirrored = np.where(u.is_scale, u.guess / factors, u.guess - noise).clip(
-            u.lowest, u.highest
-        )
-        thetas = np.where(is_outside, mirrored, thetas)
-        is_boxed = np.isfinite(width) & (is_outside | ~u.is_scale)
-        thetas = np.where(is_boxed, u.lowest + width * middle, thetas)
-        if held is not None:
-            thetas = np.where(np.isnan(held), thetas, held)
-        energies = np.array([self.misfit.energies(rows, self.quiet) for rows in thetas])
-        return self.misfit.at(thetas.reshape(-1, len(u))[energies.argmin()], self.quiet)
-
-    def _minimum(self, point: Point) -> Point:
+    def minimum(self, point: Point) -> Point:
         if point.energy == np.inf:
             return point
         everything = np.ones(len(self.unknowns), bool)
@@ -134,20 +57,19 @@ class Descent:
         def energy(z: Floats) -> float:
             nonlocal best, last
             theta, z = start.theta.copy(), z + shift
-            theta[moves] = np.where(logs, origin * np.exp(z), origin + units * z).clip(
-                lowest, highest
-            )
+            moved = np.where(logs, origin * np.exp(z), origin + units * z)
+            theta[moves] = moved.clip(lowest, highest)
             if not np.isfinite(theta).all():
                 return np.inf
             if (theta != last.theta).any():
-                last = self.misfit.at(theta, self.quiet, across_jumps=across_jumps)
+                last = self.misfit.at(theta, self.pool, across_jumps=across_jumps)
             if last.energy < best.energy:
                 if logs.any() and _crosses_fold(best, last):
                     return np.inf
                 best = last
-            elif (last.energy == np.inf and (z == shift).all()) or self._is_blurred(
-                best, last, moves
-            ):
+            elif self._is_blurred(best, last, moves):
+                raise StopIteration
+            if last.energy == np.inf and (z == shift).all():  # SciPy needs a finite start.
                 raise StopIteration
             return last.energy / start.energy
 
@@ -175,26 +97,25 @@ class Descent:
         """How much a full Gauss-Newton step would lower the energy."""
         gram = point.gram
         slope, scale = gram[0, 1:], np.sqrt(gram.diagonal()[1:])
-        room = np.where(
-            slope > 0, point.theta - self.unknowns.lowest, self.unknowns.highest - point.theta
-        )
+        u, theta = self.unknowns, point.theta
+        room = np.where(slope > 0, theta - u.lowest, u.highest - theta)
         at_most = 2 * room * abs(slope)  # Before it meets its bound.
-        is_free = moves & (scale > 0) & ~(at_most <= 1e-10 * point.energy + self._floor(point))
+        is_free = moves & (scale > 0) & ~(at_most <= 1e-10 * point.energy + self.floor(point))
         scale, matrix = scale[is_free], gram[1:, 1:][is_free][:, is_free]
         matrix = matrix / scale / scale[:, None] + 10 * SINGULAR * np.eye(len(scale))
         slope = slope[is_free] / scale
         return float(slope @ np.linalg.solve(matrix, slope))
 
-    def _floor(self, point: Point) -> float:
+    def floor(self, point: Point) -> float:
         """The solver's share of the energy. One exact column must not excuse the others."""
         return float((point.weights * self.misfit.floors).min()) * len(point.weights)
 
-    def _noise(self, point: Point) -> float:
+    def noise(self, point: Point) -> float:
         """The change in energy that one standard error makes, or that the solver's error could."""
-        return point.energy / len(self.misfit.measured) + 1e4 * self._floor(point)
+        return point.energy / len(self.misfit.measured) + 1e4 * self.floor(point)
 
     def _is_settled(self, point: Point, moves: Flags) -> bool:
-        return self._gain(point, moves) <= 1e-9 * point.energy + self._floor(point)
+        return self._gain(point, moves) <= 1e-9 * point.energy + self.floor(point)
 
     def _is_blurred(self, best: Point, trial: Point, moves: Flags) -> bool:
         """Whether a trial failed only because the energy is too rough to show so small a gain."""
@@ -202,7 +123,7 @@ class Descent:
             return False
         if best.widths.any() and moves.all():
             return bool((abs(trial.theta - best.theta) < best.widths / 3)[best.widths > 0].all())
-        return self._gain(best, moves) <= math.sqrt(best.energy * self._floor(best))
+        return self._gain(best, moves) <= math.sqrt(best.energy * self.floor(best))
 
     def _walk_down_stairs(self, point: Point) -> Point:
         """Where the energy is a staircase, hop along each such unknown, and fit the rest again.
@@ -213,7 +134,7 @@ class Descent:
         slack = np.zeros((len(u), len(u)))
 
         def refitted(theta: Floats) -> Point:
-            trial = self.misfit.at(theta.clip(u.lowest, u.highest), self.quiet, across_jumps=False)
+            trial = self.misfit.at(theta.clip(u.lowest, u.highest), self.pool, across_jumps=False)
             return self._descend(trial, ~stairs, np.zeros_like(stairs))
 
         hops = np.maximum(point.widths, u.size(point.theta) / 4)
@@ -222,7 +143,7 @@ class Descent:
             for i in np.flatnonzero(stairs & (hops > flat / 8)):
                 hop = hops[i] * (np.arange(len(u)) == i)
                 trials = [refitted(point.theta + sign * hop) for sign in (-1, 1)]
-                changes = np.array([x.energy - point.energy for x in trials]) / self._noise(point)
+                changes = np.array([x.energy - point.energy for x in trials]) / self.noise(point)
                 lowest = trials[changes.argmin()]
                 if changes.min() < -1e-3:
                     point, flat[i] = lowest, 0
@@ -230,9 +151,9 @@ class Descent:
                 if changes.min() < 1e-3 and not flat[i]:
                     flat[i], slack[:, i] = hops[i], lowest.theta - point.theta
                 hops[i] /= 2
-        final = self.misfit.at(point.theta, self.quiet)
+        final = self.misfit.at(point.theta, self.pool)
         return replace(final, widths=np.where(stairs, hops, final.widths), slack=slack)
 
     def has_converged(self, point: Point) -> bool:
         """Whether the minimum is well within one standard error."""
-        return self._gain(point, point.widths == 0) <= 0.25 * self._noise(point)
+        return self._gain(point, point.widths == 0) <= 0.25 * self.noise(point)

@@ -11,9 +11,9 @@ from ..program.parameters import RATE
 from ..simulation.options import check_model
 from ..threads import Pool, single_threaded_blas
 from .curves import read_start
-from .descent import Descent, default_restarts
 from .experiment import Experiment
 from .misfit import Misfit, Point
+from .restarts import Restarts, default_restarts
 from .result import Fit, M
 from .unknowns import read_free, unknowns_of
 
@@ -72,14 +72,13 @@ def fit(
         single_threaded_blas(),
         np.errstate(all="ignore"),
     ):
-        descent = Descent(misfit, seed, pool)
-        point = descent.best(default_restarts(misfit) if restarts is None else restarts)
+        search = Restarts(misfit, seed, pool)
+        point = search.best(default_restarts(misfit) if restarts is None else restarts)
         if point.energy == np.inf:
             raise _hopeless(misfit, runs, point)
         is_listed = not isinstance(experiments, Experiment)
-        result = Fit(
-            model, runs, is_listed, misfit, point, descent.has_converged(point), pool.part(0.0)
-        )
+        converged = search.descent.has_converged(point)
+        result = Fit(model, runs, is_listed, misfit, point, converged, search.quiet)
     if result.warnings:
         warnings.warn(" ".join(result.warnings), FitWarning, 2)
     return result

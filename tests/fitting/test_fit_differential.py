@@ -55,14 +55,15 @@ def test_a_doses_lag_time(guess):
     assert_like_curve_fit(fit, curve, T, data.values, [1.2, 2])
 
 
-def test_a_delay_and_an_order():
+@pytest.mark.parametrize("lag", [lambda p: p["tau"], lambda p: 2 * p["tau"] - p["tau"]])
+def test_a_delay_and_an_order(lag):
     def curve(t, tau, order):
         j = np.arange(12)[:, None]
         terms = (-0.5) ** (j + 1) * (t - j * tau).clip(0) ** ((j + 1) * order)
         return 1 + (terms / gamma((j + 1) * order + 1)).sum(axis=0)
 
     model = ff.DifferentialSystem(
-        lambda t, x, p: -0.5 * ff.delayed(x, p["tau"]), 0.6, states=["x"], params={"tau": 0.05}
+        lambda t, x, p: -0.5 * ff.delayed(x, lag(p)), 0.6, states=["x"], params={"tau": 0.05}
     )
     data = noisy(curve(T, 1.5, 0.9))
     fit = ff.fit(model, ff.Experiment(data, 1), ["tau", "order"], restarts=1)
