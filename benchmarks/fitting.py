@@ -118,7 +118,7 @@ def against_pycaputo(steps: int = 4096) -> None:
     def curve(values: dict) -> np.ndarray:
         k, order = values.values()
         return baselines.pycaputo_trapezoidal(
-            lambda t, x, p: -k * x, lambda t, x: np.array([[-k]]), [order], [1], TIMES[-1], steps
+            lambda t, x, p: -k * x, lambda t, x: np.array([-k]), [order], [1], TIMES[-1], steps
         )[rows, 0]
 
     ours, began = case.fit(data), time.perf_counter()
