@@ -122,13 +122,16 @@ def _highest_level(r: Floats, margin: Floats, at_center: Floats, passes: np.ufun
     """Where a margin, which falls from level to level, reaches zero."""
     r = np.append(r, 1.0)  # The centre stands in for a missing level 1.
     margin = np.concatenate([margin, at_center[:, None]], axis=1)
-    inside = passes(margin, 0).sum(axis=1, keepdims=True)
+    inside = np.where(passes(margin, 0), np.arange(len(r)) + 1, 0).max(axis=1, keepdims=True)
     last, following = np.maximum(inside - 1, 0), np.minimum(inside, len(r) - 1)
     near, far = (np.take_along_axis(margin, k, 1) for k in (last, following))
     with np.errstate(invalid="ignore", divide="ignore"):
         part = np.nan_to_num(near / (near - far), nan=0.0, posinf=0.0, neginf=0.0)
     grade = np.where(inside == 0, 0.0, r[last] + part * (r[following] - r[last]))
-    return np.where(np.isnan(at_center), np.nan, grade[:, 0])
+    # Cuts of "hukuhara-ii" can end. The answer holds only if it lies between two that are left.
+    return np.where(np.isnan(at_center[:, None]) | np.isnan(near) | np.isnan(far), np.nan, grade)[
+        :, 0
+    ]
 
 
 def _like_center(value: object, center: xr.DataArray, name: str = "value") -> xr.DataArray:

@@ -132,8 +132,7 @@ def _matrices(system: Linear, points: Integers, log_p: Complex) -> tuple[Complex
     powers = np.exp(exponents.real.clip(-300, 300) + 1j * exponents.imag)
     matrix = -system.jacobian[points].astype(complex)
     slope = np.zeros(matrix.shape, complex)
-    if system.lags.any():
-        is_delayed = len(system.state_of) > orders.shape[1]
+    if (is_delayed := len(system.state_of) > orders.shape[1]) or system.lags.any():
         turns = -p[:, None, None] * system.lags[points, None, : None if is_delayed else 1]
         matrix *= np.exp(turns)
         slope = matrix * turns

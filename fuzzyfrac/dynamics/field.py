@@ -30,7 +30,8 @@ class Field:
         if self.graph.time in self.nodes or not model.table.names.orders:
             raise ValueError(
                 f"{caller} needs a model that does not depend on t, but this one's "
-                f"{'rhs does' if model.table.names.orders else 'order does'}. Hold that constant."
+                f"{'rhs does' if model.table.names.orders else 'order does'}. Build the model "
+                "with a number in its place."
             )
         if self.states > MAX_STATES:
             raise ValueError(

@@ -29,7 +29,9 @@ def search_quantity(
     nudged, runs = inputs.nudged(pool), inputs.runs
     _, kept, results = nudged.shape
     # The states' own extremes guide the search, as the times before do for a late time.
-    rows = np.unique(np.linspace(0, kept - 1, guiding_rows(results) // 2).astype(np.int64))
+    # A single input needs no guide, since the seeds scan its whole range.
+    guides = guiding_rows(results) // 2 if len(inputs.peaks) > 1 else 0
+    rows = np.unique(np.linspace(0, kept - 1, guides).astype(np.int64))
     size, first_failures = max(16, 4 * VALUES_PER_CALL // nudged[0].size), [np.inf]
 
     def run(points: Floats, pool: Pool) -> Floats:
@@ -37,7 +39,7 @@ def search_quantity(
         for first in range(0, len(points), size):
             own, out = points[first : first + size], values[first : first + size]
             center, diverged_at = runs.run(inputs.points(own), pool)
-            out[:, count:] = center[:, rows].reshape(len(own), -1)
+            out[:, count:] = center[:, rows].reshape(out[:, count:].shape)
             if (is_sound := diverged_at < 0).all():
                 out[:, :count] = measure(own, center)
                 continue

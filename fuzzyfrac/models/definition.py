@@ -160,7 +160,8 @@ class TracedModel(Model):
         old = self._inputs[name]
         if not callable(function):
             raise TypeError(
-                f"{name} must stay a function of t, such as lambda t: 1.0; got {brief(function)}"
+                f"{name} must stay a function of t, such as lambda t: 1.0; got {brief(function)}. "
+                "To make it a number, build the model again."
             )
         new = Signal(old.label, function, self._grid)
         if new.shape != old.shape:

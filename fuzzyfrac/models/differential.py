@@ -1,6 +1,7 @@
 """A user's own differential equations."""
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class DifferentialSystem(TracedModel):
         history: `history(t)` gives the states before t = 0. By default they hold their starts.
         initial_rate: x′(0), for the states whose order is above 1. The default is 0.
         tolerance: The error allowed at each returned time, as a share of that state's largest
-            size at those times. From 1e-12 to 0.1.
+            size at those times. From 1e-12 to 0.1. A sensitive solution, such as a chaotic one,
+            magnifies it: check that with `model.replace(tolerance=1e-10)`.
 
     >>> model = ff.DifferentialSystem(lambda t, x, p: -10 * x, 0.5, states=["y"])
     >>> ff.simulate(model, 1.0, times=[0, 0.01, 1]).center.values.ravel().round(5).tolist()
@@ -49,12 +51,7 @@ class DifferentialSystem(TracedModel):
         initial_rate: object = None,
         tolerance: float = 1e-6,
     ) -> None:
-        self._tolerance = real_number("tolerance", tolerance)
-        if not TIGHTEST <= self._tolerance <= LOOSEST:
-            raise ValueError(
-                f"tolerance must be from {TIGHTEST:g}, the least that float64 can meet, to "
-                f"{LOOSEST:g}; got {self._tolerance:g}"
-            )
+        self._tolerance = _read_tolerance(tolerance)
         super().__init__(
             rhs,
             order,
@@ -71,6 +68,14 @@ class DifferentialSystem(TracedModel):
     @property
     def tolerance(self) -> float:
         return self._tolerance
+
+    def replace(self, /, **changes: object) -> Self:
+        """As for a System. It also takes `tolerance`, unless that names one of `params`."""
+        is_given = "tolerance" in changes and "tolerance" not in self.params
+        tolerance = _read_tolerance(changes.pop("tolerance")) if is_given else self._tolerance
+        model = super().replace(**changes)
+        model._tolerance = tolerance
+        return model
 
     @property
     def step(self) -> Graph:  # type: ignore[override]
@@ -92,3 +97,12 @@ class DifferentialSystem(TracedModel):
         settings = {**super()._settings(), "tolerance": self._tolerance}
         del settings["dt"]
         return settings
+
+
+def _read_tolerance(value: object) -> float:
+    if not TIGHTEST <= (tolerance := real_number("tolerance", value)) <= LOOSEST:
+        raise ValueError(
+            f"tolerance must be from {TIGHTEST:g}, the least that float64 can meet, to "
+            f"{LOOSEST:g}; got {tolerance:g}"
+        )
+    return tolerance

@@ -119,13 +119,15 @@ def _before_climb(y: Floats, low: float, high: float) -> Flags:
 
 
 def _mark_losses(ax: Axes, parts: list[xr.Dataset], x: Floats) -> None:
-    """Name and mark the first step with an unbounded cut, and the first that diverged."""
+    """Name and mark the first step with an unbounded cut, with one that ended, or diverged."""
     t, r = parts[0]["t"].to_index(), parts[0]["r"].values
     unbounded = np.any([np.isinf(x[end].values) for x in parts for end in ("lower", "upper")], 0)
     diverged = np.any([np.isnan(x["center"].values) for x in parts], 0)
-    highest = r.max(where=unbounded.any(axis=0), initial=0)
+    ended = np.any([np.isnan(x["lower"].values) for x in parts], 0) & ~diverged[:, None]
+    highest = [r.max(where=cuts.any(axis=0), initial=0) for cuts in (unbounded, ended)]
     for steps, text in (
-        (unbounded.any(axis=1), rf"unbounded for $r \leq {highest:g}$, first at"),
+        (unbounded.any(axis=1), rf"unbounded for $r \leq {highest[0]:g}$, first at"),
+        (ended.any(axis=1), rf"cuts end for $r \leq {highest[1]:g}$, first at"),
         (diverged, "diverged at"),
     ):
         if steps.any():

@@ -9,13 +9,14 @@ from ..simulation.layout import check_result
 from .common import States, axes, by_states, color, name_lines, note, symbol
 
 RESOLUTION = 2000  # Heights closer than this fraction of the range share a dot.
+FAR = 10
 
 
 def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None) -> Axes:
     """A dot for the centre at every kept step, against the one swept parameter.
 
-    Drop the transient in the sweep, with `keep=slice(-200, None)`. Runs that diverged are left
-    out, and samples are drawn together. The other arguments are those of `envelopes`.
+    Drop the transient in the sweep, with `keep=slice(-200, None)`. Runs that diverged, or are
+    about to, are left out. Samples are drawn together. Other arguments are as for `envelopes`.
     """
     check_result("sol", sol, ("center",))
     swept = [
@@ -33,6 +34,9 @@ def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None
         if "diverged_at" in part and (lost := part["diverged_at"] >= 0).any():
             center = center.where(~lost)
             note(ax, f"{int(lost.sum()):,} of {lost.size:,} runs diverged, and are left out")
+        if center.sizes.get("t", 0) >= 8 and (escaping := _is_escaping(center)).any():
+            center = center.where(~escaping)
+            note(ax, f"{int(escaping.sum()):,} runs are on their way to overflow, and are left out")
         y = center.values.reshape(len(x), -1)
         column, step = _distinct(y)
         handles += ax.plot(
@@ -51,6 +55,14 @@ def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None
         ylabel=symbol(next(iter(parts)) if len(parts) == 1 else "x", "t"),
     )
     return ax
+
+
+def _is_escaping(center: xr.DataArray) -> xr.DataArray:
+    """Runs that keep growing, far beyond the others, whose diagram they would flatten."""
+    quarters = abs(center).coarsen(t=center.sizes["t"] // 4, boundary="trim").reduce(np.max)
+    is_growing = (quarters.diff("t") > 0).all("t")
+    largest = quarters.max("t")
+    return is_growing & (largest / FAR > (largest.where(~is_growing).max() or np.inf))
 
 
 def _distinct(y: Floats) -> tuple[Integers, ...]:

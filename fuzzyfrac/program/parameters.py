@@ -100,7 +100,7 @@ class Names:
             span = self.groups[name]
             return np.arange(span.start, span.stop).reshape(self.shapes[name])
         if name not in self.index_of:
-            one_of(argument, name, [*self.groups, *self.index_of])
+            one_of(argument, name, self.groups | self.index_of)
         return np.array(self.index_of[name])
 
 

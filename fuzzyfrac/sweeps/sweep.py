@@ -26,7 +26,7 @@ OPTIONS = list(inspect.signature(simulate).parameters)[3:]
 def sweep(
     model: Model,
     initial: object,
-    steps: int | None = None,
+    steps: int | Mapping[str, object] | None = None,
     over: Mapping[str, object] | None = None,
     *,
     reduce: Callable[[xr.Dataset], xr.Dataset | xr.DataArray] | None = None,
@@ -54,6 +54,8 @@ def sweep(
     {'order_x1': 3, 'bias_x2': 2, 't': 1, 'state': 2}
     """
     start = read_initial(model, initial)
+    if over is None and isinstance(steps, Mapping):  # With `times`, there are no steps before it.
+        steps, over = None, steps
     grid, has_spread = Grid(model, over), bool(shape_of(start).has_spread().any())
     if "spread" in grid.names and not has_spread:
         raise ValueError(

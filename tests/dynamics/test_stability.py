@@ -267,3 +267,12 @@ def test_what_has_no_equilibrium_is_refused(function):
     ]:
         with pytest.raises(ValueError, match=cause):
             function(model, 0)
+
+
+def test_hutchinsons_equation_loses_stability_at_its_hopf_lag():
+    model = differential(lambda t, x, p: x * (1 - ff.delayed(x, p["k"])), 1, **K)
+    assert ff.stability(model.replace(k=1), 1).stable
+    assert ff.stability(model.replace(k=0), 1).stable
+    orders, lags = np.linspace(0.2, 1.8, 9), np.linspace(0, 3, 12)
+    found = ff.stability(model, 1, over={"order": orders, "k": lags})
+    np.testing.assert_array_equal(found.stable, lags < np.pi * (1 - orders[:, None] / 2))

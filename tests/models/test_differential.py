@@ -388,3 +388,37 @@ def test_refusals(message):
 def test_nabla_refuses_uneven_times():
     with pytest.raises(ValueError, match="gaps in t"):
         ff.nabla_difference(ff.simulate(DECAY, 1, times=[0, 1, 3]).center, 0.5)
+
+
+def test_nothing_is_claimed_of_cuts_that_have_ended():
+    model = model_of(lambda t, x, p: 1 - p["k"] * x, params={"k": ff.triangular(1, 2, 3)})
+    with pytest.warns(ff.DivergenceWarning, match="inside out"):
+        sol = ff.simulate(model, 0, times=[0, 1], method="hukuhara-ii")
+    np.testing.assert_array_equal(ff.necessity(sol, above=100).squeeze(), [0, 0])
+    np.testing.assert_array_equal(ff.possibility(sol, above=100).squeeze(), [0, np.nan])
+    np.testing.assert_array_equal(ff.possibility(sol, below=100).squeeze(), [1, 1])
+    np.testing.assert_array_equal(ff.membership(sol, 0.3).squeeze(), [0, np.nan])
+    assert "cuts end" in ff.plot.envelopes(sol).get_title("right")
+
+
+def test_replace_takes_a_tolerance_and_sweep_takes_over_in_place_of_steps():
+    model = model_of(lambda t, x, p: -p["k"] * x, params={"k": 1})
+    tight = model.replace(tolerance=1e-11, k=2)
+    assert (model.tolerance, tight.tolerance) == (1e-6, 1e-11)
+    assert tight != model.replace(k=2)
+    found = ff.sweep(tight, 1, {"k": [1, 3]}, times=[1]).center.squeeze()
+    np.testing.assert_allclose(found, erfcx([1, 3]), rtol=1e-11)
+    with pytest.raises(ValueError, match="tolerance must be from"):
+        model.replace(tolerance=0)
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-6, 1e-9])
+def test_errors_at_a_kink_do_not_pile_up_over_many_periods(tolerance):
+    def rhs(t, x, p=None):
+        return [x[1], -np.clip(3 * x[0], -1, 1) - 0.02 * x[1]]
+
+    t = np.linspace(0, 100, 101)
+    exact = solve_ivp(rhs, (0, 100), [2, 0], "DOP853", t, rtol=1e-13, atol=1e-14).y.T
+    model = ff.DifferentialSystem(rhs, 1, states=2, tolerance=tolerance)
+    errors = abs(ff.simulate(model, [2, 0], times=t).center.values - exact)
+    assert (errors <= tolerance * abs(exact).max(axis=0)).all()

@@ -76,6 +76,16 @@ def test_a_bifurcation_diagram_has_the_orbits_and_leaves_out_diverged_runs():
     assert rendered(ff.plot.bifurcation(swept)).lines[0].get_xdata().tolist() == [1.5, 2.2, 2.2]
 
 
+def test_a_run_on_its_way_to_overflow_does_not_flatten_a_bifurcation_diagram():
+    model = ff.System(
+        lambda t, x, p: 1 + p["k"] * x - x, 1, states="x", operator="caputo", params={"k": 0}
+    )
+    swept = ff.sweep(model, 0, 500, {"k": [-1, 0.5, 0.9, 1.5, -2]}, keep=slice(-50, None))
+    ax = rendered(ff.plot.bifurcation(swept))
+    assert set(ax.lines[0].get_xdata()) == {-1, 0.5, 0.9}
+    assert "2 runs are on their way" in ax.get_title("right")
+
+
 def test_training_curves():
     inputs = np.random.default_rng(0).normal(size=(30, 2))
     result = ff.train(STABLE, inputs, 0.5 * inputs, validation=(inputs, 0.4 * inputs))

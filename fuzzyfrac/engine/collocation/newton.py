@@ -133,7 +133,8 @@ class Newton:
         factor = Variable(where(wiring.delayed.size > 0, 3.0, 1.0))
         for i in loop(wiring.bends.size):
             gap = field.get(wiring.bends[i], 0, 0)
-            factor.value = where((gap > 0).any() & (gap < 0).any(), 30.0, factor.value)
+            # An oscillator crosses a kink in the same way each time, so those errors add up.
+            factor.value = where((gap > 0).any() & (gap < 0).any(), 1000.0, factor.value)
         return error * factor.value
 
     def skips_saturation(self) -> Truth:
