@@ -4,6 +4,7 @@ The rates and the capacity are made up. Writes hospital_capacity.png.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 import fuzzyfrac as ff
 
@@ -16,11 +17,10 @@ def seir(t, x, p):
     return [-infected, infected - p["onset"] * e, p["onset"] * e - p["recovery"] * i]
 
 
-model = ff.System(
+model = ff.DifferentialSystem(
     seir,
     order=0.9,
     states=["s", "e", "i"],
-    operator="caputo",
     params={
         "contact": ff.triangular(0.4, 0.5, 0.6),
         "onset": ff.triangular(0.15, 0.2, 0.25),
@@ -28,11 +28,11 @@ model = ff.System(
     },
     outputs={"beds": lambda t, x, p: 1e5 * 0.017 * x[2]},
 )
-start, days = [0.99, 0.0, ff.triangular(0.005, 0.01, 0.02)], 150
+start, days = [0.99, 0.0, ff.triangular(0.005, 0.01, 0.02)], np.linspace(0, 150, 601)
 
-sol = ff.simulate(model, start, days, method="search")
-peak = ff.propagate(lambda x: x.sel(state="beds").max("t"), model, start, days)
-date = ff.propagate(lambda x: x.sel(state="beds").idxmax("t"), model, start, days)
+sol = ff.simulate(model, start, times=days, method="search")
+peak = ff.propagate(lambda x: x.sel(state="beds").max("t"), model, start, times=days)
+date = ff.propagate(lambda x: x.sel(state="beds").idxmax("t"), model, start, times=days)
 
 widest = peak.sel(r=0)
 print(f"The peak needs {widest.lower:.0f} to {widest.upper:.0f} beds.")

@@ -1,9 +1,10 @@
 """An epidemic with a fuzzy contact rate, recovery rate and order. Writes sir_epidemic.png.
 
-Algorithm 1 overflows on this model before the peak. The search follows real trajectories.
+The "hukuhara" solution of this model blows up. The search follows real trajectories.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 import fuzzyfrac as ff
 
@@ -14,14 +15,13 @@ def sir(t, x, p):
     return [-infections, infections - recoveries, recoveries]
 
 
-epidemic = ff.System(
+epidemic = ff.DifferentialSystem(
     sir,
     order=ff.triangular(0.85, 0.9, 0.95),
     states=["S", "I", "R"],
-    operator="caputo",
     params={"contact": ff.triangular(0.4, 0.5, 0.6), "recovery": ff.triangular(0.08, 0.1, 0.12)},
 )
-sol = ff.simulate(epidemic, [0.99, 0.01, 0.0], 80, method="search")
+sol = ff.simulate(epidemic, [0.99, 0.01, 0.0], times=np.linspace(0, 80, 161), method="search")
 print(f"At most {sol.upper.sel(state='I').max():.1%} are ever infected at once.")
 
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), sharey=True, layout="constrained")
