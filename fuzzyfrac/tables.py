@@ -37,7 +37,7 @@ def as_frame(name: str, table: object) -> pd.DataFrame:
     frame = pd.DataFrame(table)
     _check_header(name, frame)
     is_kept = [not (is_unnamed(label) and x.isna().all()) for label, x in frame.items()]
-    return frame if all(is_kept) else frame.loc[:, is_kept]
+    return frame.copy() if all(is_kept) else frame.loc[:, is_kept]
 
 
 def _as_array(name: str, table: object) -> object:
