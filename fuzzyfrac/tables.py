@@ -61,17 +61,20 @@ def is_unnamed(label: object) -> bool:
 
 def _check_header(name: str, frame: pd.DataFrame) -> None:
     """Refuse a file that was split in the wrong places, whose cells would only mislead."""
-    if frame.empty:
+    if not len(frame):
         return
-    first = str(frame.columns[0])
-    if frame.shape[1] == 1:
-        row = f"{frame.index[-1]} {frame.iloc[-1, 0]}"
+    # With index_col, a single column has become the index.
+    first = str([*frame.columns[:1], frame.index.name][0])
+    if frame.shape[1] <= 1:
+        row = " ".join(map(str, [frame.index[-1], *frame.iloc[-1]]))
         for separator, spelling in SEPARATORS.items():
             if separator in first and separator in row:
                 raise ValueError(
                     f"{name} has the single column {first!r}. Read the file with "
                     f"pd.read_csv(…, sep={spelling})."
                 )
+    if frame.empty:
+        return
     is_titled = frame.shape[1] == 1 and frame.index.inferred_type in ("string", "mixed")
     if is_titled or (frame.shape[1] > 1 and all(map(is_unnamed, frame.columns[1:]))):
         top = frame.iloc[:5, -1].dropna()

@@ -129,6 +129,8 @@ def _read_frame(data: object) -> pd.DataFrame:
             "From a result, pass its center."
         )
     frame = as_frame("data", data)
+    if frame.index.nlevels == 1 and frame.index.hasnans:  # Spreadsheets leave empty rows.
+        frame = frame[frame.index.notna() | frame.notna().any(axis=1).to_numpy()]
     if frame.empty:
         raise ValueError(f"data holds no measurement: its shape is {frame.shape}")
     return frame

@@ -1,5 +1,7 @@
 """Tables as users bring them, and what is refused."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,3 +107,15 @@ def test_bad_names_and_bounds_are_refused(free, bounds, message):
     experiments = [ff.Experiment(DATA.iloc[:1], start) for start in (1, 2)]
     with pytest.raises(ValueError, match=message):
         ff.fit(DECAY, experiments, free, bounds=bounds)
+
+
+def test_files_from_spreadsheets():
+    def read(text):
+        return ff.Experiment(pd.read_csv(io.StringIO(text), index_col=0), 1.0)
+
+    found = read("t,x\n1,0.5\n,\n2,0.25\n,\n")
+    assert (found.times.tolist(), found.values.ravel().tolist()) == ([1, 2], [0.5, 0.25])
+    with pytest.raises(ValueError, match="must be finite"):
+        read("t,x\n1,0.5\n,0.4\n")
+    with pytest.raises(ValueError, match='sep=";"'):
+        read("t;x\n1;0.5\n2;0.25\n")
