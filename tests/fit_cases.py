@@ -50,7 +50,9 @@ def creep_curve(kind):
 
 
 def assert_like_curve_fit(fit, function, t, y, truth, sigma=None):
-    values, covariance = curve_fit(function, t, y, truth, sigma, xtol=1e-14, ftol=1e-14)
+    values, covariance = curve_fit(
+        function, t, y, truth, sigma, xtol=1e-14, ftol=1e-14, epsfcn=1e-13
+    )
     np.testing.assert_allclose(fit.values, values, rtol=1e-5)
     np.testing.assert_allclose(fit.stderr, np.diag(covariance) ** 0.5, rtol=1e-3)
     np.testing.assert_allclose(fit.covariance, covariance, rtol=3e-3)

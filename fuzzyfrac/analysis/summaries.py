@@ -113,7 +113,9 @@ def _reach(sol: xr.Dataset, limit: xr.DataArray, side: int, passes: np.ufunc) ->
 
     def level(lower: Floats, upper: Floats, center: Floats, x: Floats) -> Floats:
         margin = upper - x[:, None] if side > 0 else x[:, None] - lower
-        return _highest_level(r, margin, side * (center - x), passes)
+        grade = _highest_level(r, margin, side * (center - x), passes)
+        # Without level 0, a wider cut than those at hand might pass.
+        return np.where((grade < r[0]) & (upper[:, 0] > lower[:, 0]), np.nan, grade)
 
     return _over_levels(level, sol, limit)
 
@@ -129,9 +131,8 @@ def _highest_level(r: Floats, margin: Floats, at_center: Floats, passes: np.ufun
         part = np.nan_to_num(near / (near - far), nan=0.0, posinf=0.0, neginf=0.0)
     grade = np.where(inside == 0, 0.0, r[last] + part * (r[following] - r[last]))
     # Cuts of "hukuhara-ii" can end. The answer holds only if it lies between two that are left.
-    return np.where(np.isnan(at_center[:, None]) | np.isnan(near) | np.isnan(far), np.nan, grade)[
-        :, 0
-    ]
+    is_open = np.isnan(at_center[:, None]) | np.isnan(near) | np.isnan(far)
+    return np.where(is_open, np.nan, grade)[:, 0]
 
 
 def _like_center(value: object, center: xr.DataArray, name: str = "value") -> xr.DataArray:

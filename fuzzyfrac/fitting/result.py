@@ -79,10 +79,14 @@ class Fit(Generic[M]):
                 f"The data cannot determine {', '.join(names[is_open])}. Free fewer values, or "
                 "add an experiment that tells them apart."
             )
-        for name, value in zip(names[is_bound], self._theta[is_bound], strict=True):
+        u = self._unknowns
+        nearest = np.where(self._theta - u.lowest < u.highest - self._theta, u.lowest, u.highest)
+        for i in np.flatnonzero(is_bound):
             sentences.append(
-                f"{name} is at its bound, {round(value, 12) + 0.0:.4g}, so it has no standard "
-                "error. Widen its bounds, or set it in the model and leave it out of free."
+                f"{names[i]} is at its bound, {round(nearest[i], 12) + 0.0:.4g}, so it has no "
+                "standard error. Set it in the model and leave it out of free. Or, if the model "
+                "allows values beyond, give it wider bounds"
+                + (", such as (0.5, 1.5)." if u.is_order[i] and abs(nearest[i] - 1) < 1e-6 else ".")
             )
         for name, value in correlated.items():
             sentences.append(

@@ -43,6 +43,7 @@ def sensitivities(
         problem = Problem(model.step, model.table)
         batch = batch_of(model, problem, starts, options.kept, options.span)
         out = derivatives(batch, np.arange(count), count, pool)
+    out.slopes[np.isnan(out.center)] = np.nan  # log x has a slope where it has no value.
     failures = Failures.of(out.diverged_at)
     failures.warn(times=span)
     if not failures.diverged and not np.isfinite(out.slopes).all():

@@ -100,5 +100,6 @@ def _position(coordinate: xr.DataArray, t: object) -> int:
         return int(np.flatnonzero(matches)[0])
     except (TypeError, ValueError, IndexError, OverflowError):
         raise ValueError(
-            f"t must be a time in sol, from {times[0]} to {times[-1]}; got {brief(t)}"
+            f"t must be a time in sol, one of the {len(times):,} in sol.t from {times[0]} to "
+            f"{times[-1]}; got {brief(t)}"
         ) from None

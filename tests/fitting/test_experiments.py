@@ -44,7 +44,7 @@ def test_residuals_keep_the_rows_and_times_may_repeat():
 
 
 def test_later_edits_do_not_reach_an_experiment():
-    data, start = DATA.to_frame(), [2.0]
+    data, start = DATA.to_frame().copy(), [2.0]
     experiment = ff.Experiment(data, start)
     data.iloc[:], start[0] = 0.0, 9
     assert ff.fit(DECAY, experiment, "k", restarts=0).values.equals(rate(DATA).values)

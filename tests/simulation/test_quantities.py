@@ -214,3 +214,22 @@ def test_possibility_at_the_edges():
     assert ff.necessity(lost, below=1e305).values[3, 0] == 1
     assert ff.possibility(lost, above=1e200).values[4, 0] == 1
     assert np.isnan(ff.possibility(lost, above=0)[-1])
+
+
+def test_no_certainty_is_claimed_below_the_lowest_level():
+    still = ff.Network(0, 0, order=1)
+    sol = ff.simulate(still, ff.triangular(0, 1, 2), 0, levels=[0.5, 1])
+    assert np.isnan(ff.possibility(sol, above=1.6)).all()
+    assert np.isnan(ff.necessity(sol, below=1.6)).all()
+    assert ff.possibility(sol, above=1.25) == 0.75
+    assert ff.possibility(ff.simulate(still, 1, 0), above=1.6) == 0
+
+
+def test_an_output_with_no_value_has_no_derivative():
+    outputs = {"log": lambda t, x, p: np.log(x[0])}
+    model = ff.System(
+        lambda t, x, p: -p["k"], 1, states="x", operator="caputo", params={"k": 1}, outputs=outputs
+    )
+    with pytest.warns(ff.DivergenceWarning, match="does not exist, at step 2"):
+        slopes = ff.sensitivities(model, 1.5, 2).sel(parameter="k")
+    np.testing.assert_allclose(slopes, [[0, 0], [-1, -2], [-2, np.nan]])

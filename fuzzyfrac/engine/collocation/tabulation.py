@@ -40,14 +40,16 @@ def tabulate(
     ]
     with np.errstate(all="ignore"):
         edges = np.unique(np.clip(np.concatenate([[0, end], *knots]), 0, end))
-        return _refined(function, edges, accuracy)
+        # A history is constant once its lag has passed, and a sweep of the lag comes here often.
+        calm = max(end if lag is None else min(lag, end) for lag in lags)
+        return _refined(function, edges, calm, accuracy)
 
 
 def _refined(
-    function: Callable[[Floats], Floats], edges: Floats, accuracy: float
+    function: Callable[[Floats], Floats], edges: Floats, calm: float, accuracy: float
 ) -> tuple[Floats, Floats]:
     end, left, right = edges[-1], edges[:-1], edges[1:]
-    times = (np.arange(SAMPLES) + 0.5) * (end / SAMPLES)
+    times = (np.arange(np.ceil(SAMPLES * calm / end)) + 0.5) * (end / SAMPLES)
     sample = function(times)
     size = abs(sample).max(axis=0, where=np.isfinite(sample), initial=0)
     starts, pieces, count = [], [], 0
