@@ -36,7 +36,10 @@ def as_frame(name: str, table: object) -> pd.DataFrame:
         table = _as_array(name, table)
     frame = pd.DataFrame(table)
     _check_header(name, frame)
-    is_kept = [not (is_unnamed(label) and x.isna().all()) for label, x in frame.items()]
+    is_kept = [
+        not (is_unnamed(label) and frame.iloc[:, i].isna().all())
+        for i, label in enumerate(frame.columns)
+    ]
     return frame.copy() if all(is_kept) else frame.loc[:, is_kept]
 
 
@@ -65,7 +68,7 @@ def _check_header(name: str, frame: pd.DataFrame) -> None:
         return
     # With index_col, a single column has become the index.
     first = str([*frame.columns[:1], frame.index.name][0])
-    if frame.shape[1] <= 1:
+    if frame.shape[1] <= 1 and any(separator in first for separator in SEPARATORS):
         row = " ".join(map(str, [frame.index[-1], *frame.iloc[-1]]))
         for separator, spelling in SEPARATORS.items():
             if separator in first and separator in row:

@@ -79,7 +79,7 @@ def _by_differences(
     """Central ones, of runs at a far tighter tolerance."""
     problem, (points, *shape) = batch.problem, batch.shape
     parameters, tolerance = problem.step.parameters, max(1e-5 * batch.tolerance, TIGHTEST)
-    moved = np.flatnonzero(np.isin(unknown_of[:parameters], own)).tolist()
+    moved = (unknown_of[:parameters, None] == own).nonzero()[0].tolist()
     varying = tuple(dict.fromkeys([*problem.varying, *moved]))
     sources = [*range(parameters, problem.step.given), *varying]
     nudges = 0.3 * tolerance**0.5 * np.where(sizes[:, own] > 0, sizes[:, own], 1.0)
@@ -91,8 +91,8 @@ def _by_differences(
         tolerance=tolerance,
         is_strict=False,
     )
-    runs = np.moveaxis(trajectories(nudged, pool).center.reshape(points, -1, *shape), 1, -1)
-    middle, above, below = np.split(runs, [1, 1 + len(own)], axis=-1)
+    runs = trajectories(nudged, pool).center.reshape(points, -1, *shape).transpose(0, 2, 3, 1)
+    middle, above, below = runs[..., :1], runs[..., 1 : 1 + len(own)], runs[..., 1 + len(own) :]
     with np.errstate(all="ignore"):
         up, down = (x / nudges[:, None, None] for x in (above - middle, middle - below))
         # At the time of a jump the sides differ, and only the smaller one is finite.
