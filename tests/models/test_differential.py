@@ -422,3 +422,16 @@ def test_errors_at_a_kink_do_not_pile_up_over_many_periods(tolerance):
     model = ff.DifferentialSystem(rhs, 1, states=2, tolerance=tolerance)
     errors = abs(ff.simulate(model, [2, 0], times=t).center.values - exact)
     assert (errors <= tolerance * abs(exact).max(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    "history", [np.polynomial.Chebyshev([1, 1]).__call__, lambda t: 1 + float(t)]
+)
+def test_a_history_that_cannot_be_traced_at_any_lag(history):
+    def solve(history):
+        model = model_of(
+            lambda t, x, p: -ff.delayed(x, p["lag"]), params={"lag": 1}, history=history
+        )
+        return ff.sweep(model, 1, {"lag": [0, 1e-6, 0.3, 5]}, times=[0.5, 2]).center
+
+    np.testing.assert_allclose(solve(history), solve(lambda t: 1 + t), atol=1e-5)
