@@ -457,3 +457,21 @@ def test_kinks_on_the_state(order, tolerance):
     )
     bent = 0.777 * ramp(t, order) - ramp(t, order + 1) + 2 * ramp(t - 0.777, order + 1)
     assert_within(found, np.c_[t, ramp(t - crossing, order + 1), bent], tolerance)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_two_unrelated_lags_at_a_low_order_converge_within_the_tolerance(seed):
+    """Each sum of the lags is a break, and at these orders they hardly grow smoother."""
+    rng = np.random.default_rng(seed)
+    rate, (a, b), lag = 10 ** rng.uniform(0, 1.5), rng.uniform(-0.5, 0.5, 2), rng.uniform(0.3, 2)
+    model = ff.DifferentialSystem(
+        lambda t, x, p: rate * (a * ff.delayed(x, 1) + b * np.tanh(ff.delayed(x, lag)) - x),
+        rng.choice([0.05, 0.1, 0.2]),
+        states=1,
+    )
+    exact, *others = (
+        ff.simulate(model.replace(tolerance=x), 1, times=np.linspace(0.001, 20, 401)).center.values
+        for x in (1e-12, 1e-6, 1e-9)
+    )
+    for found, tolerance in zip(others, (1e-6, 1e-9), strict=True):
+        assert_within(found, exact, tolerance)

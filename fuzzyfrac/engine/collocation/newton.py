@@ -130,11 +130,13 @@ class Newton:
         """The error, raised where rhs has something that the nodes can miss. The field shows it."""
         field, wiring = self.field, self.field.wiring
         # The estimate is for smooth functions. Lags bring back breaks at too many times to list.
-        factor = Variable(where(wiring.delayed.size > 0, 3.0, 1.0))
+        room = self.accuracy.tolerance * 1e12  # Near rounding, more distrust would stall the run.
+        factor = Variable(where(wiring.delayed.size > 0, fmin(3 * room, 30.0), 1.0))
         for i in loop(wiring.bends.size):
             gap = field.get(wiring.bends[i], 0, 0)
             # An oscillator crosses a kink in the same way each time, so those errors add up.
-            factor.value = where((gap > 0).any() & (gap < 0).any(), 1000.0, factor.value)
+            is_crossed = (gap > 0).any() & (gap < 0).any()
+            factor.value = where(is_crossed, fmin(30 * room, 1000.0), factor.value)
         return error * factor.value
 
     def skips_saturation(self) -> Truth:

@@ -36,7 +36,7 @@ def wire(equations: Equations, code: Code, parts: int) -> tuple[Wiring, Pattern]
         is_floor=np.array([switch.is_floor for switch in equations.switches], np.int64),
         sources=np.argsort(order)[sources],
         # With many lags, their sums soon abound.
-        echoes=1000 if lags == 1 else 12 if lags == 2 else 3 if lags <= 6 else 1,
+        echoes={1: 1000, 2: 40, 3: 40, 4: 10, 5: 6, 6: 5}.get(lags, 1),
         **rows,
     )
     reads = reads[np.ix_(order, order)].repeat(parts, axis=0).repeat(parts, axis=1)
