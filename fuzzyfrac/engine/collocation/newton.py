@@ -131,7 +131,7 @@ class Newton:
         field, wiring = self.field, self.field.wiring
         # The estimate is for smooth functions. Lags bring back breaks at too many times to list.
         room = self.accuracy.tolerance * 1e12  # Near rounding, more distrust would stall the run.
-        factor = Variable(where(wiring.delayed.size > 0, fmin(3 * room, 30.0), 1.0))
+        factor = Variable(where(wiring.delayed.size > 0, fmin(3 * room, 100.0), 1.0))
         for i in loop(wiring.bends.size):
             gap = field.get(wiring.bends[i], 0, 0)
             # An oscillator crosses a kink in the same way each time, so those errors add up.
