@@ -11,7 +11,7 @@ from ..engine.problem import Problem
 from ..fuzzy.number import shape_of
 from ..models.differential import DifferentialSystem
 from ..models.model import Model
-from ..program import forcing
+from ..simulation import layout
 from ..simulation.engines import AnyBatch, batch_of, derivatives, trajectories
 from ..simulation.options import read_initial, read_span
 from ..threads import Pool
@@ -47,7 +47,7 @@ class Curves:
         else:
             self._kept, self.rows = np.unique(_steps(name, times, model.dt), return_inverse=True)
             self._span = self.work = int(self._kept[-1])
-            self.times = self._kept if model.dt == 1 else forcing.times(self._kept, model.dt)
+            self.times = layout.times(model, self._kept)
         self._shape = (1, len(self.times), len(model.states + model.outputs))
         require_memory(32.0 * math.prod(self._shape) * (count + 1), name, "Use fewer times.")
         parameters = len(model.table.centers)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers, flag, one_of
 from ..simulation.layout import check_result
-from .common import LARGEST, States, axes, by_states, note, symbol
+from .common import LARGEST, LEVEL, States, axes, by_states, note, symbol
 
 Time = TypeVar("Time", bound=np.generic)
 MAX_COLUMNS = 1000  # Longer runs are drawn as the extremes of this many stretches.
@@ -69,9 +69,7 @@ def envelopes(
     collection.set(array=shades, cmap=SHADES, norm=Normalize(0, 1))
     ax.add_collection(collection, autolim=False)
     if colorbar and len(levels) > 1:
-        ax.figure.colorbar(
-            collection, ax=ax, label="membership level $r$", pad=0.03 + 0.03 * (len(parts) > 1)
-        )
+        ax.figure.colorbar(collection, ax=ax, label=LEVEL, pad=0.03 + 0.03 * (len(parts) > 1))
     ax.set(
         xlabel="$t$",
         ylabel=", ".join(symbol(name, "t") for name in parts) if len(parts) < 4 else "$x(t)$",

@@ -12,6 +12,7 @@ from ..checks import instance_of, one_of, whole_number
 
 States = str | int | Sequence[str | int] | None
 MAX_STATES = 20
+LEVEL = "membership level $r$"
 LARGEST = 1e290  # Matplotlib's own arithmetic overflows not far past this.
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

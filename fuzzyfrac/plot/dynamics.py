@@ -16,7 +16,7 @@ from ..dynamics.stability import linearised_at
 from ..models.model import Model
 from ..simulation.layout import check_result
 from .bands import SHADES
-from .common import COLORS, LARGEST, axes, by_states, note, symbol
+from .common import COLORS, LARGEST, LEVEL, axes, by_states, color, note, symbol
 
 MOST_BOXES, MOST_LEVELS, MOST_SOLIDS = 1000, 21, 40
 
@@ -54,7 +54,7 @@ def phase(
         raise ValueError('ax must have projection="3d" if z is given, and not otherwise')
     paths = np.stack([part["center"].values for _, part in parts], -1).clip(-LARGEST, LARGEST)
     for number, path in enumerate(paths):
-        shade = "black" if len(paths) == 1 else COLORS[number % len(COLORS)]
+        shade = "black" if len(paths) == 1 else color(number)
         # A map that jumps about is drawn as dots, since lines would hide its attractor.
         ax.plot(*path.T, "." if _jumps(path) else "-", color=shade, lw=0.8, ms=1.5, mew=0, zorder=3)
         ax.plot(*path[:1].T, "o", color=shade, markersize=4, zorder=3)
@@ -117,9 +117,7 @@ def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats) -> None:
         ax.autoscale_view()
     if len(levels) > 1:
         scale = ScalarMappable(Normalize(0, 1), SHADES)
-        ax.figure.colorbar(
-            scale, ax=ax, label="membership level $r$", pad=0.12 if is_solid else 0.03
-        )
+        ax.figure.colorbar(scale, ax=ax, label=LEVEL, pad=0.12 if is_solid else 0.03)
 
 
 def stability_region(model: Model, at: object, *, ax: Axes | None = None) -> Axes:

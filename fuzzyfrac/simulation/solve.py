@@ -84,11 +84,7 @@ def solve(
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
     batch = batch_for(model, starts, options, variations)
-    _check_method(model, batch, options.method)
-    if model.implicit and options.is_fuzzy and options.method != "search":
-        raise ValueError(
-            f'method="{options.method}" cannot take implicit=True. Use method="search".'
-        )
+    _check_method(model, batch, options)
     if options.is_fuzzy:
         variables, failures = _solve_fuzzy(model, batch, start, variations, options, pool)
     else:
@@ -100,8 +96,8 @@ def solve(
     return Solution(variables | {"diverged_at": diverged_at}, failures)
 
 
-def _check_method(model: Model, batch: AnyBatch, method: str) -> None:
-    problem, orders = batch.problem, model.table.names.orders
+def _check_method(model: Model, batch: AnyBatch, options: Options) -> None:
+    problem, orders, method = batch.problem, model.table.names.orders, options.method
     if method != "search" and problem.fuzzy:
         is_lag = not set(problem.fuzzy).isdisjoint(lag_parameters(model.equation))
         if is_lag or min(problem.fuzzy) < orders:
@@ -119,6 +115,8 @@ def _check_method(model: Model, batch: AnyBatch, method: str) -> None:
                 'method="hukuhara-ii" needs operator="caputo" and orders up to 1; got '
                 f'"{model.operator}" and an order of {highest:g}. Use method="search".'
             )
+    if model.implicit and options.is_fuzzy and method != "search":
+        raise ValueError(f'method="{method}" cannot take implicit=True. Use method="search".')
 
 
 def _attained_names(options: Options) -> list[str]:

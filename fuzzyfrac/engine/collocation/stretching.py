@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...checks import Floats
-from ...jit import Doubles, Index, Int, Ints, Pack, Scratch, kernel, loop, when
+from ...jit import Doubles, Index, Int, Ints, Pack, Scratch, choose, kernel, loop, when
 from ...jit.maths import where
 from ...threads import Pool
 from ..evaluators.stretching import Frame, Stretches
@@ -21,7 +21,7 @@ class _DirectedField(TangentField):
 
     def start(self, u: Int, column: Index) -> Pack:
         is_tangent = Int.of(column) > 0
-        k = Int.of(column) - where(is_tangent, 1.0, 0.0).as_int()
+        k = choose(is_tangent, Int.of(column) - 1, 0)
         return where(is_tangent, self.directions[self.wiring.position[u], k], super().start(u, 0))
 
 
