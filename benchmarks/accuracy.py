@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +17,7 @@ Floats = NDArray[np.float64]
 Case = tuple[str, list[Floats], ff.Forecaster]
 
 HORIZONS, TEST_SIZES = [1, 4, 10], (0.2, 0.3, 0.4)
-SEEDS, STEPS = range(10_000, 11_000), 24
+SEEDS, STEPS = range(10_000, 14_000), 24
 
 
 def columns(dataset: str, names: str) -> list[Floats]:
@@ -81,6 +82,10 @@ def remembered(shocks: Floats, memory: float = 0.7) -> Floats:
     return np.asarray(lfilter([1], [1, -memory], shocks))
 
 
+def percent(rng: Generator, n: int, rate: float) -> Floats:
+    return np.exp(rng.normal(rate, 0.02, n).cumsum())
+
+
 def late_spike(rng: Generator, n: int) -> Floats:
     x = remembered(rng.normal(size=n))
     x[n - STEPS - rng.integers(2, 60)] += 3000
@@ -97,7 +102,9 @@ KINDS: dict[str, tuple[int, Callable[[Generator, int], Floats]]] = {
     "random walk": (50, lambda rng, n: rng.normal(size=n).cumsum()),
     "random walk with drift": (150, lambda rng, n: rng.normal(0.5, size=n).cumsum()),
     "trend and AR(1)": (150, lambda rng, n: 0.2 * np.arange(n) + remembered(rng.normal(size=n))),
-    "growth of 1.5% a step": (200, lambda rng, n: np.exp(rng.normal(0.015, 0.02, n).cumsum())),
+    "growth of 1.5% a step": (200, lambda rng, n: percent(rng, n, 0.015)),
+    "the same, short": (60, lambda rng, n: percent(rng, n, 0.015)),
+    "decay of 1.5% a step": (200, lambda rng, n: percent(rng, n, -0.015)),
     "wandering slope": (200, lambda rng, n: remembered(rng.normal(size=n), 0.8).cumsum()),
     "skewed (lognormal shocks)": (300, lambda rng, n: remembered(rng.lognormal(size=n))),
     "heavy tails (t, 2 degrees)": (300, lambda rng, n: remembered(rng.standard_t(2, n))),
@@ -108,19 +115,43 @@ KINDS: dict[str, tuple[int, Callable[[Generator, int], Floats]]] = {
 }
 
 
-def print_coverage(seeds: range = SEEDS) -> None:
+def coverage_row(name: str) -> str:
+    (rows, make), hits = KINDS[name], []
+    for seed in SEEDS:
+        x = make(np.random.default_rng(seed), rows + STEPS)
+        with warnings.catch_warnings(action="ignore", category=ff.FitWarning):
+            band = ff.Forecaster().fit(x[:rows]).predict(STEPS, levels=[0.1])
+        lower, upper = band.lower.values.ravel(), band.upper.values.ravel()
+        hits.append((lower <= x[rows:]) & (x[rows:] <= upper))
+    share = np.mean(hits, axis=0)
+    cells = [name, str(rows), *(f"{x:.0%}" for x in share[[0, 5, 11, 23]])]
+    return f"| {' | '.join(cells)} | {100 * share.min():.1f}–{share.max():.1%} |"
+
+
+def print_coverage() -> None:
     print("| simulated series | rows | 1 step | 6 | 12 | 24 | range over 1 to 24 |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, (rows, make) in KINDS.items():
-        hits = []
-        for seed in seeds:
-            x = make(np.random.default_rng(seed), rows + STEPS)
-            band = ff.Forecaster().fit(x[:rows]).predict(STEPS, levels=[0.1])
-            lower, upper = band.lower.values.ravel(), band.upper.values.ravel()
-            hits.append((lower <= x[rows:]) & (x[rows:] <= upper))
-        share = np.mean(hits, axis=0)
-        cells = [name, str(rows), *(f"{x:.0%}" for x in share[[0, 5, 11, 23]])]
-        print("|", " | ".join(cells), f"| {100 * share.min():.0f}–{share.max():.0%} |", flush=True)
+    with ProcessPoolExecutor() as executor:
+        print(*executor.map(coverage_row, KINDS), sep="\n")
+
+
+# Each kind's values, from a generator and the times 0 to 199.
+TRENDS: dict[str, Callable[[Generator, Floats], Floats]] = {
+    "random walk with drift": lambda rng, t: 20 + rng.normal(0.5, size=len(t)).cumsum(),
+    "line and AR(1)": lambda rng, t: 10 + 0.2 * t + remembered(rng.normal(size=len(t))),
+    "parabola and AR(1)": lambda rng, t: 10 + 0.003 * t**2 + remembered(rng.normal(size=len(t))),
+    "growth of 1.5% a step": lambda rng, t: percent(rng, len(t), 0.015),
+    "decay of 1.5% a step": lambda rng, t: percent(rng, len(t), -0.015),
+    "exponential, 10% noise": lambda rng, t: np.exp(rng.normal(0.015 * t, 0.1)),
+    "exponential, added noise": lambda rng, t: rng.normal(10 * np.exp(0.015 * t)),
+    "logistic": lambda rng, t: percent(rng, len(t), 0) / (1 + np.exp((110 - t) / 25)),
+}
+
+
+def simulated_trends() -> Iterator[Case]:
+    for name, make in TRENDS.items():
+        group = [make(np.random.default_rng(seed), np.arange(200.0)) for seed in SEEDS[:100]]
+        yield name, group, ff.Forecaster()
 
 
 if __name__ == "__main__":
@@ -128,4 +159,5 @@ if __name__ == "__main__":
     print_errors("seen in design", seen_in_design())
     print_errors("held out", held_out())
     print_errors("held out", by_country())
+    print_errors("simulated trends", simulated_trends())
     print_coverage()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..checks import Floats, Integers
 from ..models.activation import NAMED, Activation
-from .candidates import candidates
+from .candidates import NAMES, candidates
 from .dynamics import Dynamics, carried_forward
 from .equations import Search
 from .scaling import Scaling
@@ -35,17 +35,18 @@ class Average:
         lags: int | None,
         activation: Activation,
         season: float | None,
+        is_log: bool,
     ) -> Average:
         spike = np.array([_spike_height(column, season) for column in values.T])
         calm = _without_spikes(values, spike)
         scaling = Scaling.fit(calm, first, season)
         x = scaling.standardise(calm, first)
         is_observed = ~np.isnan(x)
-        members, shares, band_shares = candidates(carried_forward(x), is_observed, lags, activation)
+        zero = np.where(is_log, np.inf, -scaling.mean / scaling.scale)
+        known = (is_observed, lags, activation, zero)
+        members, shares, band_shares = candidates(carried_forward(x), *known)
         if not is_observed.all():
-            members, shares, band_shares = candidates(
-                members[0].filled(x), is_observed, lags, activation
-            )
+            members, shares, band_shares = candidates(members[0].filled(x), *known)
         rests = (np.nanmin(values, axis=0) == 0) & ((values == 0).sum(axis=0) >= FEWEST_ZEROS)
         return cls(scaling, members, shares, band_shares, spike, np.where(rests, 0.0, -np.inf))
 
@@ -74,6 +75,11 @@ class Average:
         counts = [[np.count_nonzero(x.weights) for x in each.equations] for each in self.members]
         waves = np.count_nonzero(self.scaling.harmonics, axis=0)
         return np.asarray((self.shares * counts).sum(axis=0) + waves)
+
+    @property
+    def growth_shares(self) -> Floats:
+        """By state, that of the candidate which grows by a steady percentage."""
+        return np.asarray(self.shares[NAMES.index("growth") :].sum(axis=0))
 
     def floors(self, values: Floats, origins: Integers) -> Floats:
         """By origin and state. A history that has gone below the floor has none."""

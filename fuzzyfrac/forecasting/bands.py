@@ -10,11 +10,14 @@ RECENT_ERRORS = 250
 FEWEST_ERRORS = 19  # With fewer, even the largest falls short of the ends of a 90% band.
 # Errors overlap, so a horizon is measured only on this many times as many rows.
 ROWS_PER_HORIZON, MOST_MEASURED_HORIZONS = 6, 100
-# The variance that each fitted weight, and each step of overlap, adds, times the number of rows.
-PER_WEIGHT, PER_FITTED_OVERLAP, PER_MEASURED_OVERLAP = 2.0, 3.0, 2.0
+# The variance that each fitted weight adds, and each step by which errors overlap, and the square
+# of that overlap as a share of the record. All are times the number of rows, and were calibrated
+# on simulated series.
+PER_WEIGHT, PER_OVERLAP, PER_SQUARED_OVERLAP = 4.0, 4.5, 10.0
 ROUNDING = 1e-9  # A value that ties with the end of a cut must not fall outside it.
 CLEAR_SLOPE = 3.0  # In standard errors.
 SPIKY = 0.02  # The share of extreme levels that must not decide how errors grow.
+BASES = 1 - 0.5 ** np.arange(7)  # As shares of the least value.
 SAMPLED_ORIGINS = 2000
 
 
@@ -35,9 +38,13 @@ class Bands:
             head = own.head(record.first - own.first + fitted.model.lags)
             parts.insert(0, _errors(fitted, head, len(head.values) - 1, self._measured))
         positions, is_own, errors, centers = map(np.concatenate, zip(*parts, strict=True))
-        shocks, self._power = _one_step_errors(fitted)
-        # A band stops shrinking at the lower quartile: a series near zero can still jump.
+        shocks, self._power, self._base = _one_step_errors(fitted)
+        steady = fitted.model.growth_shares
+        # A band stops shrinking at the lower quartile, since a series near zero can still jump.
+        # One that decays by a steady percentage does not.
         usual = np.nanquantile(own.values, [SPIKY, 0.25], axis=0)
+        is_decaying = (steady > 0.5) & (self._base == 0)
+        usual = np.where(is_decaying, ROUNDING * usual, usual)
         self._least, self._quartile = np.where(self._power > 0, usual, 1)
         with np.errstate(all="ignore"):
             errors /= self._sizes(centers)
@@ -48,15 +55,16 @@ class Bands:
         # Where errors grow with the level, the fit rests mainly on the rows where it is high.
         sizes = np.where(np.isnan(own.values), 0, self._sizes(own.values))
         squares = np.minimum(sizes / np.maximum(np.quantile(sizes, 1 - SPIKY, axis=0), 1), 1) ** 2
-        self._rows = squares.sum(axis=0)
+        self._rows = squares.sum(axis=0) * (1 - steady) + (sizes > 0).sum(axis=0) * steady
         values = fitted.settings.working_values("history", record)
         self._floors = fitted.model.floors(values, np.arange(len(values)))
         self._weights = fitted.model.parameter_counts
 
     def _sizes(self, centers: Floats, state: int | slice = slice(None)) -> Floats:
         """How large errors are around these forecasts, up to a factor."""
-        least = self._least[state]
-        return np.asarray((np.maximum(centers, least) / least) ** self._power[state])
+        least, base = self._least[state], self._base[state]
+        ratio = (np.maximum(centers, least) - base) / (least - base)
+        return np.asarray(ratio ** self._power[state])
 
     def cuts(
         self, origins: Integers, horizons: Integers, state: int, centers: Floats, levels: Floats
@@ -85,26 +93,25 @@ class Bands:
             recent = np.lib.stride_tricks.sliding_window_view(padded, size)[ends - start]
             counts = np.maximum(np.minimum(ends, size), 1)[:, None]
             unseen = ends - np.searchsorted(positions, own.first + len(own.values) - horizon)
-            factor = self._widening(horizon, ahead, state, counts, unseen[:, None] / counts)
+            factor = self._widening(horizon, ahead, state, unseen[:, None] / counts)
             for side, spread in zip((f, g), quantiles(recent, levels), strict=True):
                 widened = spread[:, None] * factor[..., None]
                 side[:, measured == horizon] = np.where(spread[:, None] > 0, widened, 0)
         return f, g
 
-    def _widening(
-        self, measured: int, ahead: Integers, state: int, counts: Integers, unseen: Floats
-    ) -> Floats:
+    def _widening(self, measured: int, ahead: Integers, state: int, unseen: Floats) -> Floats:
         """From past errors at one horizon to future ones at others: (origin, horizon).
 
         Errors on the fitted rows are too small, by as much as the parameters' own error makes
         later ones larger. `unseen` is the share of the errors that come from later rows.
         """
-        variance, overlap = self._variance[:, state], self._overlap[:, state]
-        fitting = PER_WEIGHT * (1 + self._weights[state]) + PER_FITTED_OVERLAP * (overlap - 1)
+        variance, rows = self._variance[:, state], self._rows[state]
+        overlap = self._overlap[:, state] - 1
+        fitting = PER_WEIGHT * self._weights[state]
+        fitting += overlap * (PER_OVERLAP + PER_SQUARED_OVERLAP * overlap / rows)
         missed = fitting[ahead - 1] - np.clip(unseen, 0, 1) * fitting[measured - 1]
-        sampling = PER_MEASURED_OVERLAP * (overlap[measured - 1] - 1) / counts
         growth = variance[ahead - 1] / variance[measured - 1]
-        squared = growth * (1 + np.maximum(missed, 0) / self._rows[state] + sampling)
+        squared = growth * (1 + np.maximum(missed, 0) / rows)
         return np.where(np.isnan(squared), np.inf, np.sqrt(squared) + ROUNDING)
 
 
@@ -168,29 +175,42 @@ def _errors(
     return record.first + origins, is_needed[origins], errors, forecasts
 
 
-def _one_step_errors(fitted: Fitted) -> tuple[Floats, Floats]:
-    """By state: their mean size, and the power of the level that they grow with.
+def _one_step_errors(fitted: Fitted) -> tuple[Floats, Floats, Floats]:
+    """By state: their mean size, and the power and base for which they go as (level - base)^power.
 
-    The power is 0 unless a positive series clearly errs more where it is larger, as rivers do.
+    The power is 0 unless a positive series clearly errs more where it is larger, as rivers do,
+    or grows by a steady percentage and its errors do not say otherwise.
     """
     values = fitted.settings.working_values("series", fitted.record)
     first = max(len(values) - SAMPLED_ORIGINS, len(values) // 10)
     _, is_own, errors, centers = _errors(fitted, fitted.record, first, np.ones(1, np.int64))
-    least, (shocks, power) = np.nanmin(values, axis=0), np.zeros((2, values.shape[1]))
+    least, (shocks, power, base) = np.nanmin(values, axis=0), np.zeros((3, values.shape[1]))
     for i, (sizes, levels) in enumerate(zip(abs(errors[:, 0].T), centers[:, 0].T, strict=True)):
         known = is_own[:, i] & np.isfinite(sizes) & (sizes > 0)
         if known.sum() < 3:
             continue
         shocks[i] = sizes[known].mean()
         if least[i] > 0 and not fitted.settings.log:
-            x, y = np.log(np.maximum(levels[known], least[i])), np.log(sizes[known])
-            x = np.clip(x, *np.quantile(x, [SPIKY, 1 - SPIKY]))
-            x, y = x - x.mean(), y - y.mean()
-            slope = x @ y / (x @ x + ROUNDING)
-            is_clear = slope * np.sqrt(x @ x) > CLEAR_SLOPE * (y - slope * x).std()
-            # Errors that grow faster than the level do so for some other reason.
-            power[i] = min(slope, 1) * is_clear
-    return shocks, power
+            levels = np.clip(levels[known], *np.quantile(levels[known], [SPIKY, 1 - SPIKY]))
+            expected = min(2 * fitted.model.growth_shares[i], 1)
+            levels = np.maximum(levels, least[i])
+            power[i], base[i] = _power_law(levels, sizes[known], least[i], expected)
+    return shocks, power, base
+
+
+def _power_law(levels: Floats, sizes: Floats, least: float, expected: float) -> tuple[float, float]:
+    """Errors that outgrow the level follow its height above some base, and no higher power."""
+    y = np.log(sizes) - np.log(sizes).mean()
+    for base in least * BASES:
+        x = np.log(levels - base)
+        x -= x.mean()
+        slope, reach = x @ y / (x @ x + ROUNDING), np.sqrt(x @ x)
+        error = (y - slope * x).std()
+        is_clear = slope * reach > CLEAR_SLOPE * error
+        if not is_clear or (slope - 1) * reach <= error:
+            break
+    is_as_expected = (expected - slope) * reach < CLEAR_SLOPE * error
+    return max(min(slope, 1) * is_clear, expected * is_as_expected), base * is_clear
 
 
 def _error_growth(fitted: Fitted, shocks: Floats, steps: int) -> tuple[Floats, Floats]:

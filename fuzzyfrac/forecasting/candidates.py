@@ -6,28 +6,33 @@ from ..checks import Flags, Floats
 from ..models.activation import Activation
 from .dynamics import Dynamics
 from .equations import Equation, Search, unbroken
+from .growth import CLEAR_TREND, TINY, steady_growth
 from .stability import stabilised
 
-NAMES = ("fractional", "levels", "few lags", "changes")
-CLEAR_TREND = 3.0  # The mean change, in standard errors.
+NAMES = ("fractional", "levels", "few lags", "changes", "growth")
 # The share of the changes falls from the first to the second as a unit root becomes implausible.
-# The third is the statistic at which it is halfway.
-CENTER_SHARE = (0.6, 0.05, 5.0)
+# The third is the statistic at which it is halfway, and the fourth is how steeply it falls there.
+CENTER_SHARE = (0.6, 0.05, 5.0, 4.0)
 # Hedging pays for the centre, but would widen the bands of a series that does return to its mean.
-BAND_SHARE = (1.0, 0.0, 2.1)
-TINY = 1e-12
+BAND_SHARE = (1.0, 0.0, 2.05, 12.0)
+GROWTH_SHARE = 0.9  # Of a series that surely grows by a steady percentage.
 
 
 def candidates(
-    x: Floats, is_observed: Flags, lags: int | None, activation: Activation
+    x: Floats, is_observed: Flags, lags: int | None, activation: Activation, zero: Floats
 ) -> tuple[tuple[Dynamics, ...], Floats, Floats]:
     """The candidates of NAMES, and their shares in the centre and in the growth of the bands.
 
     Fixed lags or a nonlinear activation ask for one particular equation, so it stands alone.
+    `zero` is as in `steady_growth`, whose candidate is left out if no state has a use for it.
     """
     states, changes = range(x.shape[1]), np.diff(x, axis=0)
     trend = abs(changes.sum(axis=0)) / (changes.std(axis=0) * np.sqrt(len(changes)) + TINY)
-    growth, is_linear = np.where(trend > CLEAR_TREND, _growth_rate(x), 0), not activation.steps
+    growing, chances = zip(
+        *(steady_growth(x, is_observed, i, zero[i]) for i in states), strict=True
+    )
+    is_trending = (trend > CLEAR_TREND) | np.greater(chances, 0.01)
+    growth, is_linear = np.where(is_trending, _growth_rate(x), 0), not activation.steps
 
     def stable(searches: list[Search], whole: bool = True, sparing: bool = False) -> Dynamics:
         def simpler(state: int) -> Equation:
@@ -59,14 +64,23 @@ def candidates(
         ]
     )
     # The memory starts from nothing at the first row, and takes a trend for its own warming up.
-    rest = np.array([trend <= CLEAR_TREND, *np.ones((2, len(states)))])
+    rest = np.array([~is_trending, *np.ones((2, len(states)))])
 
-    def shares(most: float, least: float, halfway: float) -> Floats:
-        share = least + (most - least) / (1 + (statistic / halfway) ** 4)
-        return np.vstack([(1 - share) * rest / rest.sum(axis=0), share])
+    by_percent = GROWTH_SHARE * np.round(chances, 2)
+    count = len(NAMES) - (not by_percent.any())
 
-    members = (fractional, full, sparing, Dynamics(tuple(summed), activation))
-    return members, shares(*CENTER_SHARE), shares(*BAND_SHARE)
+    def shares(most: float, least: float, halfway: float, steepness: float) -> Floats:
+        share = least + (most - least) / (1 + abs(statistic / halfway) ** steepness)
+        others = np.vstack([(1 - share) * rest / rest.sum(axis=0), share])
+        return np.vstack([(1 - by_percent) * others, by_percent])[:count]
+
+    members = (
+        fractional,
+        full,
+        sparing,
+        *(Dynamics(tuple(x), activation) for x in (summed, growing)),
+    )
+    return members[:count], shares(*CENTER_SHARE), shares(*BAND_SHARE)
 
 
 def _growth_rate(x: Floats) -> Floats:

@@ -59,7 +59,12 @@ class Fitted:
         check_enough(name, record, settings)
         with single_threaded_blas():
             model = Average.fit(
-                values, record.first, settings.lags, settings.activation, settings.season
+                values,
+                record.first,
+                settings.lags,
+                settings.activation,
+                settings.season,
+                settings.log,
             )
         return cls(settings, record, model)
 

@@ -19,7 +19,7 @@ class Forecaster:
     """x(t) = Σ_k c_k(α) x(t-k) + q(Σ_l W_l x(t-l) + p), with the memory run over the observed past.
 
     Args:
-        lags: How many lags l each equation has. "auto" averages the forecasts of four equations,
+        lags: How many lags l each equation has. "auto" averages the forecasts of a few equations,
             each with lags of its own choosing.
         activation: q, as for a `Network`.
         season: The period of a seasonal pattern, in steps, such as 12 or 365.25.
@@ -90,7 +90,7 @@ class Forecaster:
         if len(model.members) > 1:
             lines.append("The forecast is an average, with these shares:")
             for state, shares in zip(self.states, model.shares.T, strict=True):
-                each = (f"{name} {share:.0%}" for name, share in zip(NAMES, shares, strict=True))
+                each = (f"{name} {share:.0%}" for name, share in zip(NAMES, shares, strict=False))
                 lines.append(f"{state:{width}}  {', '.join(each)}")
         return _Text("\n".join(lines))
 

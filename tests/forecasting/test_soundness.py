@@ -30,6 +30,7 @@ def rain(rng):
 
 SERIES = {
     "short": lambda rng: noise(rng, 84, 0.5),
+    "forty rows": lambda rng: noise(rng, 64),
     "drifting": lambda rng: rng.normal(0.5, size=174).cumsum(),
     "growing by percent": lambda rng: np.exp(rng.normal(0.015, 0.02, 224).cumsum()),
     "skewed": lambda rng: lfilter([1], [1, -0.7], rng.lognormal(size=324)),

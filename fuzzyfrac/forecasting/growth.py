@@ -1,0 +1,74 @@
+"""A series that grows or decays by a steady percentage, as a linear equation of its own values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Flags, Floats
+from ..models.activation import NAMED
+from .equations import Equation, Search, unbroken
+
+CLEAR_TREND = 3.0  # The mean change, in standard errors.
+# The drift follows the level, is constant, follows its root, or is a share of it that changes with
+# time. For each, these are the odds that the errors follow the level, are constant, or follow its
+# root, before the record is seen. Most series are either multiplicative or additive.
+PRIOR = np.array([[1, 0.1, 0.1], [0.1, 1, 0.1], [0.3, 0.3, 0.3], [0.1, 0.03, 0.03]])
+POWERS = (1, 0, 0.5)
+TINY = 1e-12
+
+
+class Growth(NamedTuple):
+    equation: Equation
+    chance: float  # That this is how the series moves.
+
+
+def steady_growth(x: Floats, is_observed: Flags, state: int, zero: float) -> Growth:
+    """`zero` is where the state's own zero lies in x, or inf if percentages of it mean nothing."""
+    level = x[:, state] - zero
+    nothing = Growth(Equation(1.0, 0.0, np.zeros((0, x.shape[1]))), 0.0)
+    if level.min() <= 0:
+        return nothing
+    rates, seen = np.diff(np.log(level)), is_observed[1:, state]
+    # A rate that slows must count against steady growth, and not pass for its memory.
+    time = np.linspace(-1, 1, len(rates))
+    whitening = _whitening(rates - time * (time @ rates) / (time @ time), seen)
+    rows = unbroken(is_observed[:, state])[len(whitening) :]
+
+    def whitened(series: Floats) -> Floats:
+        return np.asarray(np.convolve(series, whitening, "valid")[rows])
+
+    shocks = whitened(rates)
+    if abs(shocks.sum()) <= CLEAR_TREND * shocks.std() * np.sqrt(len(shocks)) + TINY:
+        return nothing
+
+    # Midway through each step, the level shares no noise with the change.
+    middle = np.sqrt(level[1:] * level[:-1])
+    drifts = [*([middle**power] for power in POWERS), [middle, middle * time]]
+    slopes, misfits = np.empty((2, *PRIOR.shape))
+    for j, power in enumerate(POWERS):
+        changes = whitened(rates * middle ** (1 - power))
+        sizes = power * np.log(middle[len(whitening) - 1 :][rows]).sum()
+        for i, terms in enumerate(drifts):
+            columns = np.transpose([whitened(term / middle**power) for term in terms])
+            fit = np.linalg.lstsq(columns, changes)[0]
+            squares = np.mean((changes - columns @ fit) ** 2) + TINY**2
+            slopes[i, j], misfits[i, j] = fit[0], len(changes) / 2 * np.log(squares) + sizes
+    odds = PRIOR * np.exp(misfits.min() - misfits)
+    likeliest = odds[0].argmax()
+    rate, power = slopes[0, likeliest], POWERS[likeliest]
+
+    # The change, less its steady part, follows an autoregression. So e^rate is a root.
+    memory = _whitening((rates - rate) * middle ** (1 - power), seen)
+    memory *= np.exp(power * rate * np.arange(len(memory)))
+    polynomial = np.convolve([1, -np.exp(rate)], memory)
+    weights = np.zeros((len(memory), x.shape[1]))
+    weights[:, state] = -polynomial[1:]
+    equation = Equation(0.0, float(zero * polynomial.sum()), weights)
+    return Growth(equation, float(odds[0].sum() / odds.sum()))
+
+
+def _whitening(series: Floats, seen: Flags) -> Floats:
+    """The filter that leaves of a series only the errors of its autoregression."""
+    scaled = (series - series.mean()) / (series.std() + TINY)
+    search = Search(scaled[:, None], seen[:, None], 0, None, fractional=False)
+    return np.asarray(np.r_[1, -search.best(NAMED["identity"]).weights[:, 0]])
