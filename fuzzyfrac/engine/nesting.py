@@ -10,6 +10,7 @@ from ..jit.maths import fmax, where
 from ..threads import Pool
 
 VALUES_PER_CALL = 2**20
+AHEAD = 512  # Values. Left to itself, the processor fetches these at half the speed.
 
 
 @kernel
@@ -19,6 +20,7 @@ def nest(scratch: Scratch, lower: Doubles, upper: Doubles, moved: Doubles) -> No
         for ends, outside in ((lower.at(row), operator.lt), (upper.at(row), operator.gt)):
             crossed = Variable(0.0)
             for level in loop(0, pairs, LANES):
+                ends.prefetch(level, AHEAD)
                 wider, narrower = (
                     ends.read(level, pairs - level),
                     ends.read(level + 1, pairs - level),

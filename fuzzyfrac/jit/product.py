@@ -7,6 +7,7 @@ from .emitter import emitter
 from .values import Index, Int, Pack, Real
 
 Entry = Callable[[Int, Int], Pack]
+Totals = list[tuple[Int, Pack]]  # (column, sum)
 
 
 def product(
@@ -23,6 +24,23 @@ def product(
     depend on the patch that it falls in. Outside the range `reach(i)` of k, `left` must be zero
     in row i and all later rows.
     """
+
+    def store_each(i: Int, totals: Totals) -> None:
+        for j, total in totals:
+            store(i, j, total)
+
+    product_by_rows(shape, left, right, store_each, initial, reach)
+
+
+def product_by_rows(
+    shape: tuple[Index, Index, Index],
+    left: Entry,
+    right: Entry,
+    store: Callable[[Int, Totals], None],
+    initial: Callable[[Int, Int], Real] = lambda i, j: 0.0,
+    reach: Callable[[Int], tuple[Index, Index]] | None = None,
+) -> None:
+    """The same, for a `store` that takes a few sums of one row at once."""
     height, length, width = shape
 
     def patch(rows: list[Int], columns: list[Int]) -> None:
@@ -34,8 +52,7 @@ def product(
                 for total, value in zip(row, rights, strict=True):
                     total += factor * value
         for i, row in zip(rows, sums, strict=True):
-            for j, total in zip(columns, row, strict=True):
-                store(i, j, total.value)
+            store(i, [(j, total.value) for j, total in zip(columns, row, strict=True)])
 
     # AVX-512 has registers for 32 packs; other processors have them for 8 to 16.
     many = emitter.has_many_registers

@@ -24,6 +24,7 @@ from ...jit import (
     when,
 )
 from ...jit.maths import exp, where
+from ...jit.product import Totals, product_by_rows
 from .tiers import BLOCK, DEGREE, DIRECT, SHRINK, SLOW, SPANS, Tiers
 
 STRIDE = 4  # Steps whose direct sums share one pass over the older drives.
@@ -192,7 +193,7 @@ class Memory:
         def release(ahead: Int, j: Int, total: Pack) -> None:
             table[ahead, j] = total
 
-        product(
+        product_by_rows(
             (tiers.first[1], DIRECT, width),
             lambda m, s: tiers.gather[m, s],
             lambda s, j: drives[s - skipped, j],
@@ -213,19 +214,23 @@ class Memory:
             reach=lambda ahead: (0, tiers.released[ahead]),
         )
 
-    def _updater(self, series: Int, tier: Index) -> Sink:
+    def _updater(self, series: Int, tier: Index) -> Callable[[Int, Totals], None]:
         """What takes one of a tier's modes on by a period, given what it gathered meanwhile."""
         table, first, modes = self.tables.at(series), self.tiers.first[tier], self._first_row(tier)
         sums = self._first_row(tier + 1) - SLOW
 
-        def update(m: Int, j: Int, gathered: Pack) -> None:
-            # Adding the change keeps slow modes accurate: their factor would round to one.
-            old, loss = table[modes + m, j], self.tiers.loss[first + m]
-            new = old + (self.mode_weights[series, first + m] * gathered - loss * old)
-            # Left to decay, a mode turns subnormal, which is slow on many processors.
-            table[modes + m, j] = where(abs(new) < 1e-300, 0.0, new)
-            with when(m < SLOW):
-                table[sums + m, j] += gathered - loss * table[sums + m, j]
+        def update(m: Int, totals: Totals) -> None:
+            loss, weight = self.tiers.loss[first + m], self.mode_weights[series, first + m]
+            mode = table.at(modes + m)
+            for j, gathered in totals:
+                # Adding the change keeps slow modes accurate: their factor would round to one.
+                new = mode[j] + (weight * gathered - loss * mode[j])
+                # Left to decay, a mode turns subnormal, which is slow on many processors.
+                mode[j] = where(abs(new) < 1e-300, 0.0, new)
+            with when((m < SLOW) & (self.tiers.reached > 1)):
+                plain = table.at(sums + m)
+                for j, gathered in totals:
+                    plain[j] += gathered - loss * plain[j]
 
         return update
 
@@ -239,7 +244,8 @@ class Memory:
                 sums = [table[below - SLOW + i, j] for i in range(SLOW)]
                 for m in loop(tiers.first[tier + 1] - tiers.first[tier]):
                     shares = tiers.between.at(tiers.first[tier] + m)
-                    update(m, j, sum((shares[i] * x for i, x in enumerate(sums)), Pack.of(0)))
+                    gathered = sum((shares[i] * x for i, x in enumerate(sums)), Pack.of(0))
+                    update(m, [(j, gathered)])
         for down in loop(top.value):
             tier = top.value - down
             totals, own = [Variable(0.0) for _ in range(SLOW)], self._first_row(tier)
