@@ -9,19 +9,19 @@ targets at neighbouring times ask for the very same points.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
-from ..jit import LANES, Doubles, Scratch, Workspace, kernel, loop, smaller
-from ..jit.maths import isnan, maximum, where
+from .contest import Contest
 
 TAKEOVER = 0.1  # A run must gain this part of a target's tolerance to become its leader.
 LARGEST_DROP = 0.7  # A leader's neighbours must be this close to it, or a peak may hide between.
 FIRST_STRIDE, LAST_STRIDE, NUDGE = 2.0**-3, 2.0**-20, 2.0**-6
+MOST_SEEN = 2**22  # Heights in one round.
 FEW_INPUTS = 12  # With more, each matters less, and gets a shorter probe.
 PAIRED_FROM, MOST_PAIRED = 11, 20  # Inputs. With fewer, the seeds hold most corners.
 
@@ -39,34 +39,6 @@ class Box(NamedTuple):
         return np.divide(inputs - self.low, side, np.zeros(inputs.shape), where=side > 0).clip(0, 1)
 
 
-def heights(values: Floats) -> Floats:
-    """Each target's best over some runs: minus the lowest values, then the highest.
-
-    A run that failed makes a target infinite, and so settles it.
-    """
-    best = np.full((2, values.shape[1]), -np.inf)
-    _heights(Workspace(), np.ascontiguousarray(values), best)
-    return best.ravel()
-
-
-@kernel
-def _heights(scratch: Scratch, values: Doubles, best: Doubles) -> None:
-    """In one pass, since reading the runs costs a good part of making them."""
-    runs, count = values.shape
-    for first in loop(0, runs, 4):
-        for i in loop(0, count, LANES):
-            some = [values.read((smaller(first + k, runs - 1), i), count - i) for k in range(4)]
-            for end, sign in enumerate((-1, 1)):
-                top = reduce(maximum, [sign * x for x in some], best.read((end, i), count - i))
-                best.write((end, i), where(isnan(top), np.inf, top), count - i)
-
-
-def columns(values: Floats, targets: Integers, rows: Integers | slice = slice(None)) -> Floats:
-    """What the runs give for some targets, signed so that more is better."""
-    count = values.shape[1]
-    return np.asarray(values[rows, targets % count] * np.where(targets < count, -1.0, 1.0))
-
-
 def distinct(points: Floats, strides: Floats) -> tuple[Floats, Floats, Integers]:
     """The different points, their strides, and each point's place among them.
 
@@ -76,6 +48,13 @@ def distinct(points: Floats, strides: Floats) -> tuple[Floats, Floats, Integers]
     keys = ((bits ^ bits >> np.uint64(37)) * _odd_numbers(points.shape[1])).sum(axis=1)
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return points[firsts], strides[firsts], places
+
+
+def renumbered(numbers: Integers, count: int) -> tuple[Integers, Integers]:
+    """As np.unique with its inverse, for numbers below `count`, but with no sorting."""
+    is_used = np.zeros(count, bool)
+    is_used[numbers] = True
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
 
 
 @cache
@@ -98,6 +77,7 @@ class Ascent:
     def __init__(self, box: Box, targets: int, tolerance: Callable[[Floats], Floats]) -> None:
         self.box, self.tolerance, self.inputs = box, tolerance, len(box.low)
         self.best, self.led = np.full(targets, -np.inf), np.full(targets, -np.inf)
+        self.slack = np.zeros(targets)  # The tolerance, as it stands.
         self.leader = np.zeros(targets, np.int64)  # A row of `points` and `strides`.
         self.points, self.strides = np.zeros((2, 0, self.inputs))
         self.is_due = np.zeros((0, self.inputs), bool)  # By leader: the inputs to probe next.
@@ -105,12 +85,13 @@ class Ascent:
         self.is_sought = np.ones(targets, bool)
         self._tried: set[bytes] = set()
 
-    def take(self, points: Floats, strides: Floats, values: Floats, top: Floats) -> None:
-        """Let some runs compete for every target. `top` is their `heights`."""
+    def take(self, points: Floats, strides: Floats, contest: Contest) -> None:
+        """Take in a contest of these points against the leaders."""
+        top = contest.top.ravel()
         np.maximum(self.best, top, out=self.best)
-        won = np.flatnonzero(top > self.led + TAKEOVER * self.tolerance(self.best))
-        # NaN counts as the greatest, as in `heights`.
-        winners, leader = np.unique(columns(values, won).argmax(axis=0), return_inverse=True)
+        self.slack = self.tolerance(self.best)
+        won = np.flatnonzero(top > self.led + TAKEOVER * self.slack)
+        winners, leader = renumbered(contest.winner.ravel()[won], len(points))
         self.led[won], self.leader[won] = top[won], len(self.points) + leader
         self.is_open[won] = True
         self.points = np.concatenate([self.points, points[winners]])
@@ -126,12 +107,15 @@ class Ascent:
 
     def next_leaders(self, most: int) -> Integers:
         """Leaders to probe, those of the earliest values first: on chaos, only they can settle."""
-        kept, self.leader = np.unique(self.leader, return_inverse=True)
+        kept, self.leader = renumbered(self.leader, len(self.points))
         self.points, self.strides = self.points[kept], self.strides[kept]
         self.is_due = self.is_due[kept]
-        by_time = np.flatnonzero(self.waiting().reshape(2, -1).T.ravel())
-        leaders = self.leader.reshape(2, -1).T.ravel()[by_time]
-        return np.asarray(leaders[np.sort(np.unique(leaders, return_index=True)[1])[:most]])
+        targets = np.flatnonzero(self.waiting())
+        leader, first = self.leader[targets], np.full(len(self.points), len(self.best))
+        np.minimum.at(first, leader, targets % (len(self.best) // 2))
+        leaders = np.argsort(first, kind="stable")[: (first < len(self.best)).sum()][:most]
+        followers = np.bincount(leader)[leaders].cumsum()
+        return leaders[: 1 + np.searchsorted(followers, MOST_SEEN // self.probes_per_leader)]
 
     @property
     def probes_per_leader(self) -> int:
@@ -151,12 +135,11 @@ class Ascent:
 
     def spelt_out(self, leaders: Integers, probes: Floats) -> tuple[Floats, Floats, Integers]:
         """The probes' different points, their strides, and each probe's place among them."""
-        is_moved = np.eye(self.inputs, dtype=bool)[:, None]
-        at, stride = (x[leaders, None, None] for x in (self.points, self.strides))
-        points = np.where(is_moved, probes[..., None], at)
-        flat = (x.reshape(-1, self.inputs) for x in np.broadcast_arrays(points, stride))
-        points, strides, places = distinct(*flat)
-        return points, strides, places.reshape(probes.shape)
+        row, along, turn = np.nonzero(probes != self.points[leaders, :, None])
+        points, places = self.points[leaders[row]], np.full(probes.shape, -1)
+        points[np.arange(len(row)), along] = probes[row, along, turn]
+        points, strides, places[row, along, turn] = distinct(points, self.strides[leaders[row]])
+        return points, strides, places.reshape(len(leaders), -1)
 
     def followers(self, leaders: Integers) -> Followers:
         row = np.full(len(self.points), -1)
@@ -166,39 +149,42 @@ class Ascent:
             targets, row[self.leader[targets]], self.leader[targets], self.led[targets]
         )
 
-    def judge(
-        self, followers: Followers, probes: Floats, places: Integers, values: Floats
-    ) -> tuple[Floats, Floats]:
-        """Close the targets that their leaders have settled. Give (points, strides) to try next."""
-        is_finite = self.led[followers.targets] < np.inf
-        targets, rows, leader, height = Followers._make(x[is_finite] for x in followers)
-        at, strides = self.points[leader], self.strides[leader]
-        gains = columns(values, targets[:, None, None], places[rows]) - height[:, None, None]
-        gains /= self.tolerance(self.best)[targets, None, None]
-        stays = self.leader[targets] == leader
+    def judge(self, followers: Followers, probes: Floats, seen: Floats) -> tuple[Floats, Floats]:
+        """Close the targets that their leaders have settled. Give (points, strides) to try next.
+
+        `seen` has the probes' heights, shaped (probe, follower).
+        """
+        targets, rows, leader, height = followers
+        seen, slack = seen.reshape(*probes.shape[1:], -1), self.slack[targets]
+        is_finite = self.led[targets] < np.inf
+        stays = (self.leader[targets] == leader) & is_finite
 
         # Where a neighbour lies far below, the peak is not yet pinned down.
-        is_coarse = (at > 0) & (at < 1) & (gains[..., :2].min(axis=-1) < -LARGEST_DROP)
-        is_coarse &= (strides > LAST_STRIDE) & stays[:, None]
-        self.is_open[targets] = ~stays | is_coarse.any(axis=1)
-        self.is_due[leader] = False
-        follower, along = np.nonzero(is_coarse)
+        is_refinable = (self.points > 0) & (self.points < 1) & (self.strides > LAST_STRIDE)
+        is_coarse = np.minimum(seen[:, 0], seen[:, 1]) < height - LARGEST_DROP * slack
+        is_coarse &= is_refinable.T[:, leader] & stays
+        self.is_open[targets] = ~stays | is_coarse.any(axis=0)
+        was_probed, before = np.bincount(leader, minlength=len(self.points)) > 0, self.strides
+        self.is_due[was_probed] = False
+        along, follower = np.nonzero(is_coarse)
         self.is_due[leader[follower], along] = True
-        self.strides[leader] = np.where(self.is_due[leader], strides / 2, strides)
+        self.strides = np.where(self.is_due & was_probed[:, None], before / 2, before)
 
         # The probes compete themselves. What is new is to make all the moves that gain at once.
-        choice, gain = gains.argmax(axis=-1), gains.max(axis=-1).clip(0)
-        moved = np.where(gain > 0, probes[rows[:, None], np.arange(self.inputs), choice], at)
-        total = gain.sum(axis=1)
-        is_promising = (total > TAKEOVER) & (gain.max(axis=1, initial=0) < total)
-        moved, at, gain = moved[is_promising], at[is_promising], gain[is_promising]
-        proposals = [(moved, strides[is_promising])]
+        gain = (seen.max(axis=1) - height).clip(0)
+        total = gain.sum(axis=0)
+        is_promising = is_finite & (total > TAKEOVER * slack) & (gain.max(axis=0) < total)
+        own = np.flatnonzero(is_promising)
+        at, strides, gain = self.points[leader[own]], before[leader[own]], gain[:, own].T
+        choice = seen[..., own].argmax(axis=1).T
+        moved = np.where(gain > 0, probes[rows[own, None], np.arange(self.inputs), choice], at)
+        proposals = [(moved, strides)]
         if self.inputs > FEW_INPUTS:  # So many moves may overshoot. Try the strongest alone too.
             is_strong = gain > 0.25 * gain.max(axis=1, keepdims=True)
-            proposals.append((np.where(is_strong, moved, at), strides[is_promising]))
+            proposals.append((np.where(is_strong, moved, at), strides))
         if self.inputs >= PAIRED_FROM:
-            is_closed = ~self.is_open[targets]
-            proposals.append(self._pairs(leader[is_closed], -gains[is_closed].min(axis=-1)))
+            is_closed, losses = ~self.is_open[targets], ((height - seen.min(axis=1)) / slack).T
+            proposals.append(self._pairs(leader[is_closed], losses[is_closed]))
         return self.fresh(*map(np.concatenate, zip(*proposals, strict=True)))
 
     def _pairs(self, leader: Integers, losses: Floats) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ from ..failures import Failures
 from ..jit import LANES, Workspace
 from ..program.instructions import Program
 from ..threads import Pool
-from .ascent import heights
+from .contest import heights
 from .levels import Settings
 from .search import Inputs, extremes
 
@@ -149,7 +149,7 @@ class Bisection:
         corners = np.array(list(itertools.product((False, True), repeat=len(self.sources))))
         inputs = self.inputs.peaks + np.where(corners[:, None], self.right.T, -self.left.T)
         runs = self.inputs.run(inputs.reshape(-1, len(self.sources)), self.pool.part(0.0))
-        reached = heights(runs.reshape(len(corners), -1)).reshape(2, -1, *runs.shape[1:])
+        reached = heights(runs.reshape(len(corners), -1, *runs.shape[1:]))
         self._attain(_nested(reached.transpose(2, 3, 0, 1)))
 
     def _search(self) -> None:

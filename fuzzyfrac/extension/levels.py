@@ -8,18 +8,17 @@ how much that missed, and only targets that it missed are searched again at the 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
 from ..threads import Pool
-from .ascent import FEW_INPUTS, FIRST_STRIDE, Ascent, Box, columns, distinct, heights, seeds
+from .ascent import FEW_INPUTS, FIRST_STRIDE, Ascent, Box, distinct, seeds
+from .contest import NO_WATCH, Compete, Contest, Watch, heights
 
-VALUES_PER_CALL = 2**20  # Results this small stay in the cache.
-VALUES_PER_ROUND = 2**22
-FEWEST_PER_CALL = 16
+RUNS_PER_ROUND = 4096
 SEEDS, FIRST_SEEDS, FILLERS = 256, 2048, 64
 # As parts of a target's tolerance: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
@@ -39,7 +38,7 @@ class Settings(NamedTuple):
 
 
 class Function(NamedTuple):
-    run: Callable[[Floats, Pool], Floats]  # From (run, input) to (run, value); NaN where one fails.
+    compete: Compete
     center: Floats  # (value,): at the peaks.
     noise: Floats  # (value,): differences this small mean nothing.
     seconds: float  # Roughly, for one run among many.
@@ -77,7 +76,7 @@ class Levels:
         self.full_depth, self.rtol = (4, settings.rtol / 2) if self.is_thin else (2, settings.rtol)
         sides = np.array([box.high - box.low for box in boxes])
         self.sizes = (sides / np.maximum(sides[0], 1e-300)).sum(axis=1)
-        self.best = np.tile(heights(function.center[None]), (len(boxes), 1))
+        self.best = np.tile(heights(function.center[None]).ravel(), (len(boxes), 1))
         self.at = np.tile(peaks, (len(boxes), 2, with_inputs, 1))
         seconds = function.seconds + 1e-9 * self.values + 3e-6
         default = max(FEWEST_DEFAULT_RUNS, int(DEFAULT_SECONDS / seconds))
@@ -86,7 +85,6 @@ class Levels:
             0,
             self.values,
         )  # So many values, from the first, are within rtol.
-        self.per_call = max(FEWEST_PER_CALL, VALUES_PER_CALL // self.values // 8 * 8)
 
     def search(self) -> None:
         wide = np.flatnonzero(self.sizes).tolist()
@@ -115,28 +113,27 @@ class Levels:
         self.settled = self.settled if allowed == count else 0
         return allowed
 
-    def _note(self, level: int, inputs: Floats, values: Floats) -> Floats:
-        top = heights(values)
+    def _compete(self, level: int, points: Floats, contest: Contest, pool: Pool) -> None:
+        inputs, best = self.boxes[level].inputs(points), self.best[level].reshape(2, -1)
+        self.function.compete(inputs, contest, pool)
         if count := self.at.shape[2]:
-            end, value = np.nonzero((top > self.best[level]).reshape(2, -1)[:, :count])
-            winners = columns(values, end * self.values + value).argmax(axis=0)
-            self.at[level, end, value] = inputs[winners]
-        np.maximum(self.best[level], top, out=self.best[level])
-        return top
+            is_better = (contest.top > best)[:, :count]
+            self.at[level, is_better] = inputs[contest.winner[:, :count][is_better]]
+        np.maximum(best, contest.top, out=best)
 
-    def _run(self, level: int, ascent: Ascent, points: Floats, strides: Floats) -> Floats:
-        inputs = ascent.box.inputs(points)
-        values = self.function.run(inputs, self.pool.part(0.0))
-        ascent.take(points, strides, values, self._note(level, inputs, values))
-        return values
+    def _run(
+        self, level: int, ascent: Ascent, points: Floats, strides: Floats, watch: Watch = NO_WATCH
+    ) -> None:
+        if len(points):
+            contest = Contest.against(ascent.led, watch)
+            self._compete(level, points, contest, self.pool.part(0.0))
+            ascent.take(points, strides, contest)
 
     def _offer(
         self, level: int, ascent: Ascent, points: Floats, strides: Floats, limit: int
     ) -> None:
         count = self._afford(len(points), limit)
-        for first in range(0, count, 2 * self.per_call):
-            part = slice(first, min(count, first + 2 * self.per_call))
-            self._run(level, ascent, points[part], strides[part])
+        self._run(level, ascent, points[:count], strides[:count])
 
     def _ascend(
         self, level: int, inherited: Points | None, sought: Flags | None
@@ -175,7 +172,7 @@ class Levels:
 
     def _probe(self, level: int, ascent: Ascent, limit: int) -> bool:
         """One round of an ascent. False if it has no more to do, or no runs to do it with."""
-        most = VALUES_PER_ROUND // (ascent.probes_per_leader * max(self.values, 8 * self.inputs))
+        most = RUNS_PER_ROUND // ascent.probes_per_leader
         if not (len(ascent.points) and len(leaders := ascent.next_leaders(max(1, most)))):
             return False
         probes, followers = ascent.probes(leaders), ascent.followers(leaders)
@@ -183,8 +180,10 @@ class Levels:
         if self.spent + len(points) > limit:
             return False
         self.spent += len(points)
-        values = self._run(level, ascent, points, strides)
-        self._offer(level, ascent, *ascent.judge(followers, probes, places, values), self.max_runs)
+        seen = np.tile(followers.height, (places.shape[1], 1))
+        watch = Watch.of(2 * self.values, followers.targets, followers.rows, places, seen)
+        self._run(level, ascent, points, strides, watch)
+        self._offer(level, ascent, *ascent.judge(followers, probes, seen), self.max_runs)
         return True
 
     def _inherit(self, level: int, outer: Leaders, inner: Leaders) -> Points:
@@ -242,9 +241,10 @@ class Levels:
 
         def work(job: tuple[int, Floats], thread: int) -> None:
             level, points = job
-            for first in range(0, len(points), self.per_call):
-                inputs = self.boxes[level].inputs(points[first : first + self.per_call])
-                self._note(level, inputs, self.function.run(inputs, self.pool.part(0.0, 1)))
+            if len(points):
+                self._compete(
+                    level, points, Contest.against(self.best[level]), self.pool.part(0.0, 1)
+                )
             self.pool.report(1 / len(self.boxes))
 
         is_long = sum(len(points) for _, points in jobs) * self.function.seconds > 2e-3

@@ -8,7 +8,8 @@ import numpy as np
 from ..checks import Floats
 from ..failures import Failures
 from ..threads import Pool
-from .levels import VALUES_PER_CALL, Function, Levels, Settings
+from .contest import VALUES_PER_CALL, competing
+from .levels import Function, Levels, Settings
 from .search import Inputs, guiding_rows, noise_of
 
 # From inputs (run, input) and their trajectories (run, kept, result) to values (run, value).
@@ -55,7 +56,7 @@ def search_quantity(
         np.ptp(run(inputs.near_peaks(), pool.part(0.0))[:, :count], axis=0)
     ).clip(max=1e-12 * np.nanmax(abs(nudged)))
     noise = np.concatenate([own_noise, noise_of(nudged, runs.error)[rows].ravel()])
-    function = Function(run, center, noise, runs.seconds + 4e-9 * nudged[0].size)
+    function = Function(competing(run), center, noise, runs.seconds + 4e-9 * nudged[0].size)
     levels = Levels(function, inputs.peaks, inputs.boxes, settings, pool, with_inputs=count)
     if has_center := len(first_failures) == 1:
         levels.search()

@@ -14,12 +14,14 @@ from ..jit import LANES
 from ..program.forcing import times
 from ..program.instructions import Program
 from ..threads import Pool
+from .contest import Compete, compete_while_stepping
 
 
 class Runs(NamedTuple):
     """Any kind of model that can give these can be searched."""
 
     run: Callable[[Floats, Pool], Trajectories]  # Of points shaped like `centers`.
+    compete: Compete  # Likewise.
     centers: Floats  # (point, source): the peaks of the starts, then of the varying parameters.
     states: int
     tied: list[int]  # Sources that are one input: a fuzzy order that all states share.
@@ -54,6 +56,9 @@ def stepping(batch: Batch, dt: float) -> Runs:
 
     return Runs(
         run=lambda centers, pool: trajectories(batch._replace(centers=centers), pool),
+        compete=lambda centers, *rest: compete_while_stepping(
+            batch._replace(centers=centers), *rest
+        ),
         centers=batch.centers,
         states=states,
         tied=orders if problem.table.has_one_order else [],

@@ -92,7 +92,7 @@ def extremes(inputs: Inputs, settings: Settings, pool: Pool) -> tuple[Floats, Fa
         inputs.runs, rows = runs.denser(wanted)
         nudged = inputs.nudged(pool)
     function = Function(
-        lambda x, pool: inputs.run(x, pool).reshape(len(x), -1),
+        lambda x, *rest: inputs.runs.compete(inputs.points(x), *rest),
         nudged[0].ravel(),
         noise_of(nudged, runs.error).ravel(),
         runs.seconds,

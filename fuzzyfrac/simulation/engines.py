@@ -12,6 +12,7 @@ from ..engine.collocation import stretching as timed_stretching
 from ..engine.collocation.runs import TimedBatch
 from ..engine.evaluators import crisp, stretching, tangents
 from ..engine.problem import Problem
+from ..extension.contest import competing
 from ..extension.runs import Runs, is_linear, stepping
 from ..models.differential import DifferentialSystem
 from ..models.model import Model
@@ -73,8 +74,12 @@ def _solved(batch: TimedBatch) -> Runs:
         runs = _solved(batch._replace(times=more, kept=np.arange(len(more))))
         return runs, np.searchsorted(more, times)
 
+    def run(centers: Floats, pool: Pool) -> crisp.Trajectories:
+        return timed.trajectories(batch._replace(centers=centers), pool)
+
     return Runs(
-        run=lambda centers, pool: timed.trajectories(batch._replace(centers=centers), pool),
+        run=run,
+        compete=competing(lambda centers, pool: run(centers, pool).center),
         centers=batch.centers,
         states=states,
         tied=orders if problem.table.has_one_order else [],

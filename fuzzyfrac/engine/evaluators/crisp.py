@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ...jit import Doubles, F, Int, Ints, Packs, Scratch, kernel, loop
+from ...jit import Doubles, F, Int, Ints, Pack, Packs, Scratch, kernel, loop
 from ...jit.maths import where
 from ...threads import Pool
 from ..loop import Run, TiledLoop, Window
@@ -18,7 +18,30 @@ class Trajectories(NamedTuple, Generic[F]):
     diverged_at: F  # (point,), as floats; -1 for never.
 
 
-class CenterLoop(TiledLoop):
+class FailureLoop(TiledLoop):
+    """Notes when the centres fail."""
+
+    def __init__(
+        self, scratch: Scratch, evaluator: Evaluator, run: Run[Doubles, Ints, Int]
+    ) -> None:
+        super().__init__(scratch, evaluator, run)
+        self.diverged_at = scratch.packs(self.groups)
+
+    def load(self) -> None:
+        super().load()
+        self.diverged_at.fill(-1.0)
+
+    def inspect(self, step: Int) -> None:
+        for group in loop(self.groups):
+            self.note_failure(self.diverged_at, group, step, lambda state: [state[group]])
+
+    def center(self, result: Packs, group: Int) -> Pack:
+        """NaN from the failure on. An output can also fail while the states go on."""
+        is_sound = (self.diverged_at[group] < 0) & (abs(result[group]) < np.inf)
+        return where(is_sound, result[group], np.nan)
+
+
+class CenterLoop(FailureLoop):
     """Records the centres, and when they fail. Other evaluators add their companions to it."""
 
     def __init__(
@@ -29,21 +52,11 @@ class CenterLoop(TiledLoop):
         trajectories: Trajectories[Doubles],
     ) -> None:
         super().__init__(scratch, evaluator, run)
-        self.trajectories, self.diverged_at = trajectories, scratch.packs(self.groups)
-
-    def load(self) -> None:
-        super().load()
-        self.diverged_at.fill(-1.0)
-
-    def inspect(self, step: Int) -> None:
-        for group in loop(self.groups):
-            self.note_failure(self.diverged_at, group, step, lambda state: [state[group]])
+        self.trajectories = trajectories
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         for group in loop(self.groups):
-            # An output can fail while the states go on.
-            is_sound = (self.diverged_at[group] < 0) & (abs(result[group]) < np.inf)
-            value = where(is_sound, result[group], np.nan)
+            value = self.center(result, group)
             self.tile.write_center(self.trajectories.center, index, group, value)
 
     def finish(self) -> None:

@@ -1,0 +1,212 @@
+"""Runs compete for the ends of many values. Only the winners are kept, and never the runs.
+
+A height is a value signed so that more is better: minus the value for the lower end. A run that
+has failed is infinitely high at both ends, and so settles them.
+"""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from ..checks import Floats, Integers
+from ..engine.evaluators.crisp import FailureLoop
+from ..engine.evaluators.evaluator import Evaluator
+from ..engine.loop import Run, Window
+from ..engine.schedule import Batch, plan
+from ..engine.tiles import Tile
+from ..jit import (
+    LANES,
+    Doubles,
+    F,
+    I,
+    Index,
+    Int,
+    Ints,
+    Pack,
+    Packs,
+    Scratch,
+    Variable,
+    Workspace,
+    choose,
+    kernel,
+    loop,
+    smaller,
+    when,
+)
+from ..jit.maths import isnan, where
+from ..threads import Pool
+
+VALUES_PER_CALL = 2**20  # Results this small stay in the cache.
+FEWEST_PER_CALL = 16
+
+
+class Watch(NamedTuple, Generic[F, I]):
+    """Heights to note whether they win or not. Each follower sees its leader's probes."""
+
+    follower: I  # (end, value): a number, or -1.
+    leader: I  # (follower,)
+    runs: I  # (leader, probe), ascending; -1 for a probe that is not run.
+    probes: I  # Which probe each of those is.
+    seen: F  # (probe, follower)
+
+    @staticmethod
+    def of(
+        count: int, targets: Integers, leader: Integers, runs: Integers, seen: Floats
+    ) -> "Watch":
+        follower, order = np.full(count, -1), runs.argsort(axis=1)
+        follower[targets] = np.arange(len(targets))
+        return Watch(follower.reshape(2, -1), leader, np.sort(runs, axis=1), order, seen)
+
+
+NO_WATCH = Watch.of(0, *np.zeros((2, 0), np.int64), np.zeros((0, 0), np.int64), np.zeros((0, 0)))
+
+
+class Contest(NamedTuple, Generic[F, I]):
+    top: F  # (end, value): the heights to beat, and then the best.
+    winner: I  # The first run that reached each, or -1 if none beat it.
+    watch: Watch[F, I]
+
+    @staticmethod
+    def against(heights: Floats, watch: Watch = NO_WATCH) -> "Contest":
+        return Contest(heights.reshape(2, -1).copy(), np.full((2, heights.size // 2), -1), watch)
+
+
+Compete = Callable[[Floats, Contest, Pool], None]  # Of inputs shaped (run, input).
+
+
+def _higher(a: Pack, b: Pack) -> Pack:
+    return where(a > b, a, b)
+
+
+class Referee:
+    """Judges one heat at a time: consecutive runs, in `groups` packs."""
+
+    def __init__(self, scratch: Scratch, contest: Contest[Doubles, Ints], groups: Index) -> None:
+        self.contest, self.watch, self.groups = contest, contest.watch, groups
+        self.heights = scratch.packs(2, groups)
+        self.spans = scratch.ints(self.watch.runs.shape[0], 2)  # Of each leader's probes.
+
+    def begin(self, first: Int, stop: Int) -> None:
+        """The heat has these runs. Spare lanes must repeat the last."""
+        self.first = first
+        for leader in loop(self.spans.shape[0]):
+            counts = Variable(Int.of(0)), Variable(Int.of(0))
+            for probe in loop(self.watch.runs.shape[1]):
+                for count, limit in zip(counts, (first, stop), strict=True):
+                    count += choose(self.watch.runs[leader, probe] < limit, 1, 0)
+            self.spans[leader, 0], self.spans[leader, 1] = (x.value for x in counts)
+
+    def enter(self, value: Int, of_group: Callable[[Int], Pack]) -> None:
+        tops = Variable(-np.inf), Variable(-np.inf)
+        for group in loop(self.groups):
+            x = of_group(group)
+            for end, top in enumerate(tops):
+                self.heights[end, group] = height = where(isnan(x), np.inf, x if end else -x)
+                top.value = _higher(height, top.value)
+        for end, top in enumerate(tops):
+            with when((top.value > self.contest.top[end, value]).any()):
+                self._crown((end, value), top.value.fold(_higher), self.heights.at(end))
+            with when(self.spans.shape[0] > 0):
+                self._show(self.watch.follower[end, value], self.heights.at(end))
+
+    def _crown(self, target: tuple[int, Int], top: Pack, heights: Packs) -> None:
+        earliest = Variable(-np.inf)  # Negated.
+        for group in loop(self.groups):
+            run = (self.first + group * LANES).as_pack() + Pack.lane_numbers()
+            earliest.value = _higher(where(heights[group] == top, -run, -np.inf), earliest.value)
+        self.contest.top[target] = top
+        self.contest.winner[target] = (-earliest.value.fold(_higher)).as_int()
+
+    def _show(self, follower: Int, heights: Packs) -> None:
+        watch, flat = self.watch, heights.lanes.part(0, heights.size * LANES)
+        with when(follower >= 0):
+            leader = watch.leader[follower]
+            for i in loop(self.spans[leader, 0], self.spans[leader, 1]):
+                height = flat[watch.runs[leader, i] - self.first]
+                watch.seen[watch.probes[leader, i], follower] = height
+
+
+class ContestLoop(FailureLoop):
+    def __init__(
+        self, scratch: Scratch, run: Run[Doubles, Ints, Int], contest: Contest[Doubles, Ints]
+    ) -> None:
+        rows = scratch.packs(run.code.program.rows, run.tiling.groups)
+        super().__init__(scratch, Evaluator(run.code, rows), run)
+        self.referee = Referee(scratch, contest, self.groups)
+
+    def start_tile(self, tile: Tile) -> None:
+        super().start_tile(tile)
+        self.referee.begin(tile.first_point, tile.first_point + self.groups * LANES)
+
+    def write(self, index: tuple[Int, Int], result: Packs) -> None:
+        value = index[0] * self.program.results.size + index[1]
+        self.referee.enter(value, lambda group: self.center(result, group))
+
+
+@kernel
+def _among_steps(
+    scratch: Scratch,
+    run: Run[Doubles, Ints, Int],
+    window: Window[Doubles, Int],
+    contest: Contest[Doubles, Ints],
+) -> None:
+    ContestLoop(scratch, run, contest).run_window(window)
+
+
+def compete_while_stepping(batch: Batch, contest: Contest, pool: Pool) -> None:
+    """Judge the batch's points inside the time loop: storing a run costs as much as making it."""
+    job = plan(batch, pool, may_pack=False)
+    start, own = (
+        contest.top.copy() if pool.at_most(job.run.tiling.tiles) > 1 else None,
+        {0: contest},
+    )
+
+    def arguments(thread: int) -> tuple[Contest]:
+        if thread not in own:
+            assert start is not None
+            own[thread] = Contest.against(start, contest.watch)
+        return (own[thread],)
+
+    job.execute(_among_steps, pool, arguments)
+    for top, winner, _ in list(own.values())[1:]:
+        # Ties go to the first run, whichever thread made it.
+        wins = (top > contest.top) | ((top == contest.top) & (winner < contest.winner))
+        np.copyto(contest.winner, winner, where=wins)
+        np.maximum(contest.top, top, out=contest.top)
+
+
+@kernel
+def _among_values(
+    scratch: Scratch, values: Doubles, first: Int, contest: Contest[Doubles, Ints]
+) -> None:
+    (runs, count), referee = values.shape, Referee(scratch, contest, 2)
+    scratch.claim()
+    for run in loop(0, runs, 2 * LANES):
+        referee.begin(first + run, first + smaller(run + 2 * LANES, runs))
+        for value in loop(count):
+
+            def of_group(group: Int) -> Pack:
+                own = [smaller(run + group * LANES + lane, runs - 1) for lane in range(LANES)]
+                return values.pick([i * count + value for i in own])
+
+            referee.enter(value, of_group)
+
+
+def competing(run: Callable[[Floats, Pool], Floats]) -> Compete:
+    """For any function that gives all the values of each run, with NaN where one fails."""
+
+    def compete(inputs: Floats, contest: Contest, pool: Pool) -> None:
+        size = max(FEWEST_PER_CALL, 2 * VALUES_PER_CALL // contest.top.shape[1] // LANES * LANES)
+        for first in range(0, len(inputs), size):
+            own = inputs[first : first + size]
+            values = np.ascontiguousarray(run(own, pool)).reshape(len(own), -1)
+            _among_values(Workspace(), values, first, contest)
+
+    return compete
+
+
+def heights(values: Floats) -> Floats:
+    """Each end's best over the first axis."""
+    best = np.stack([-values.min(axis=0), values.max(axis=0)])
+    return np.where(np.isnan(best), np.inf, best)
