@@ -215,13 +215,16 @@ class TiledLoop(TimeLoop):
             self.kept_row.value = window.first_kept
             with when(window.first_step == 0):
                 self.load()
-            first = window.first_step
-            self.run_steps(first, window.stop_step, lambda step: window.forcing.at(step - first))
+            first, stop = window.first_step, self.stop_step(window)
+            self.run_steps(first, stop, lambda step: window.forcing.at(step - first))
             with when(window.stop_step > self.run.tiers.steps):
                 self.finish()
 
     def start_tile(self, tile: Tile) -> None:
         self.tile = tile
+
+    def stop_step(self, window: Window[Doubles, Int]) -> Int:
+        return window.stop_step
 
     def has_new_orders(self) -> Truth:
         return self._is_first | (self.program.orders_vary > 0)

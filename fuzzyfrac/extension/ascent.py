@@ -3,228 +3,220 @@
 A target is one end of one value, such as the highest infected share on day 30. There are thousands,
 but every run is a candidate for all of them, so they share a few hundred leaders. A leader is
 probed along each input, without derivatives: they would miss a jump, such as a switching time's.
-
-Points have coordinates from 0 to 1 across the box. They stay on a lattice of powers of two, so that
-targets at neighbouring times ask for the very same points.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
-from .contest import Contest
+from .contest import Contest, Watch
+from .points import FIRST_STRIDE, Points, is_inside, renumbered
 
-TAKEOVER = 0.1  # A run must gain this part of a target's tolerance to become its leader.
-LARGEST_DROP = 0.7  # A leader's neighbours must be this close to it, or a peak may hide between.
-FIRST_STRIDE, LAST_STRIDE, NUDGE = 2.0**-3, 2.0**-20, 2.0**-6
+# These are in units of a target's tolerance, which is called its slack.
+TAKEOVER = 0.1  # What a run must gain to become the leader.
+# How far below a leader its neighbours may lie. A peak that hides between them is at most an eighth
+# of that higher if it is smooth, but all of it at a kink.
+SMOOTH_DROP, KINKED_DROP = 2.0, 0.6
+FIRM = 20.0  # What crossing the box must cost, over the number of inputs, to hold one at its side.
+LAST_STRIDE, NUDGE = 2.0**-20, 2.0**-6
 MOST_SEEN = 2**22  # Heights in one round.
 FEW_INPUTS = 12  # With more, each matters less, and gets a shorter probe.
 PAIRED_FROM, MOST_PAIRED = 11, 20  # Inputs. With fewer, the seeds hold most corners.
+LOOSE = -1
+SLANTS = 8  # For each leader.
+
+Sides = NDArray[np.int8]  # (input, target): the side at which the input is held, or LOOSE.
 
 
-class Box(NamedTuple):
-    low: Floats
-    high: Floats
+class Round(NamedTuple):
+    """The probes of some leaders, and their followers as they stood before the probes ran."""
 
-    def inputs(self, points: Floats) -> Floats:
-        return np.where(points == 1, self.high, self.low + points * (self.high - self.low))
-
-    def points(self, inputs: Floats) -> Floats:
-        """The nearest points in the box."""
-        side = self.high - self.low
-        return np.divide(inputs - self.low, side, np.zeros(inputs.shape), where=side > 0).clip(0, 1)
-
-
-def distinct(points: Floats, strides: Floats) -> tuple[Floats, Floats, Integers]:
-    """The different points, their strides, and each point's place among them.
-
-    Sorting by a hash is far quicker than np.unique along an axis.
-    """
-    bits = (points + 0.0).view(np.uint64)
-    keys = ((bits ^ bits >> np.uint64(37)) * _odd_numbers(points.shape[1])).sum(axis=1)
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    return points[firsts], strides[firsts], places
-
-
-def renumbered(numbers: Integers, count: int) -> tuple[Integers, Integers]:
-    """As np.unique with its inverse, for numbers below `count`, but with no sorting."""
-    is_used = np.zeros(count, bool)
-    is_used[numbers] = True
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
-
-
-@cache
-def _odd_numbers(count: int) -> NDArray[np.uint64]:
-    return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) | np.uint64(1)
-
-
-class Followers(NamedTuple):
-    """The targets of the leaders that are being probed, as they stood before the probes ran."""
-
+    leaders: Integers
+    is_probed: Flags  # (leader, input)
+    tries: Floats  # (leader, input, try): coordinates. The two neighbours come first.
+    points: Points
     targets: Integers
-    rows: Integers  # Each one's leader, as a row of the probes,
-    leader: Integers  # and as a row of the ascent's points.
     height: Floats
+    watch: Watch
 
 
 class Ascent:
-    """Each target's best height so far, and the run that leads it."""
+    """Each target's height so far, and the run that leads it."""
 
-    def __init__(self, box: Box, targets: int, tolerance: Callable[[Floats], Floats]) -> None:
-        self.box, self.tolerance, self.inputs = box, tolerance, len(box.low)
-        self.best, self.led = np.full(targets, -np.inf), np.full(targets, -np.inf)
-        self.slack = np.zeros(targets)  # The tolerance, as it stands.
-        self.leader = np.zeros(targets, np.int64)  # A row of `points` and `strides`.
-        self.points, self.strides = np.zeros((2, 0, self.inputs))
-        self.is_due = np.zeros((0, self.inputs), bool)  # By leader: the inputs to probe next.
+    def __init__(self, is_sought: Flags, held: Sides, *, is_smooth: bool, is_thrifty: bool) -> None:
+        """Inputs that are `held` are not probed, as long as the leader agrees with them all.
+
+        If it `is_thrifty`, a probe is run only as far as its leader's targets go.
+        """
+        self.is_thrifty = is_thrifty
+        self.is_sought, self.held, self.firm = is_sought, held, held.copy()
+        self.is_smooth, (self.inputs, targets) = is_smooth, held.shape
+        self.led, self.slack = np.full(targets, -np.inf), np.zeros(targets)
+        self.points = Points.of(np.zeros((0, self.inputs)))
+        self.leader = np.zeros(targets, np.int64)  # A row of `points`.
+        self.is_rushed = np.zeros(0, bool)  # By leader: whether it has followed one input alone.
         self.is_open = np.ones(targets, bool)  # Whether its leader has yet to be probed for it.
-        self.is_sought = np.ones(targets, bool)
-        self._tried: set[bytes] = set()
+        self._tried: set[int] = set()
+        self._rng = np.random.default_rng(0)
 
-    def take(self, points: Floats, strides: Floats, contest: Contest) -> None:
+    def take(self, points: Points, contest: Contest, slack: Floats) -> None:
         """Take in a contest of these points against the leaders."""
-        top = contest.top.ravel()
-        np.maximum(self.best, top, out=self.best)
-        self.slack = self.tolerance(self.best)
-        won = np.flatnonzero(top > self.led + TAKEOVER * self.slack)
-        winners, leader = renumbered(contest.winner.ravel()[won], len(points))
-        self.led[won], self.leader[won] = top[won], len(self.points) + leader
+        top, self.slack = contest.top.ravel(), slack
+        won = np.flatnonzero(top > self.led + TAKEOVER * slack)
+        winners, leader = renumbered(contest.winner.ravel()[won], len(points.at))
+        self.led[won], self.leader[won] = top[won], len(self.points.at) + leader
         self.is_open[won] = True
-        self.points = np.concatenate([self.points, points[winners]])
-        self.strides = np.concatenate([self.strides, strides[winners]])
-        self.is_due = np.concatenate([self.is_due, np.ones((len(winners), self.inputs), bool)])
+        self.points = Points.joined(self.points, points.some(winners))
+        self.is_rushed = np.r_[self.is_rushed, ~points.is_due[winners].all(axis=1)]
+
+    def start_afresh(self) -> None:
+        """Treat the leaders as points that have just been offered."""
+        self.points = Points.of(self.points.at, np.minimum(self.points.strides, FIRST_STRIDE))
+        self.is_rushed[:] = False
 
     def waiting(self) -> Flags:
-        return np.asarray(self.is_open & self.is_sought & (self.led < np.inf))
+        return np.asarray(self.is_open & self.is_sought & (abs(self.led) < np.inf))
 
     def first_waiting(self) -> int:
         """The first value that is not settled, or else their number."""
         return int(np.append(self.waiting().reshape(2, -1).any(axis=0), True).argmax())
 
-    def next_leaders(self, most: int) -> Integers:
-        """Leaders to probe, those of the earliest values first: on chaos, only they can settle."""
-        kept, self.leader = renumbered(self.leader, len(self.points))
-        self.points, self.strides = self.points[kept], self.strides[kept]
-        self.is_due = self.is_due[kept]
-        targets = np.flatnonzero(self.waiting())
-        leader, first = self.leader[targets], np.full(len(self.points), len(self.best))
-        np.minimum.at(first, leader, targets % (len(self.best) // 2))
-        leaders = np.argsort(first, kind="stable")[: (first < len(self.best)).sum()][:most]
-        followers = np.bincount(leader)[leaders].cumsum()
-        return leaders[: 1 + np.searchsorted(followers, MOST_SEEN // self.probes_per_leader)]
-
-    @property
-    def probes_per_leader(self) -> int:
-        return self.inputs * (4 if self.inputs <= FEW_INPUTS else 2)
-
-    def probes(self, leaders: Integers) -> Floats:
-        """Coordinates to try, shaped (leader, input, try). The two neighbours come first."""
-        at, stride = self.points[leaders], self.strides[leaders]
-        is_end, inward, is_few = (at == 0) | (at == 1), 1 - 2 * at, self.inputs <= FEW_INPUTS
-        nearest = at + inward * (np.minimum(stride, NUDGE) if is_few else stride)
-        from_end = [nearest, 0 * at + 0.5 if is_few else 1 - at]
-        near = np.where(is_end, from_end, [at - stride, at + stride]).clip(0, 1)
-        sides = [0 * at, 0 * at + 1] if is_few else []
-        return np.where(
-            self.is_due[leaders, :, None], np.stack([*near, *sides], axis=-1), at[..., None]
-        )
-
-    def spelt_out(self, leaders: Integers, probes: Floats) -> tuple[Floats, Floats, Integers]:
-        """The probes' different points, their strides, and each probe's place among them."""
-        row, along, turn = np.nonzero(probes != self.points[leaders, :, None])
-        points, places = self.points[leaders[row]], np.full(probes.shape, -1)
-        points[np.arange(len(row)), along] = probes[row, along, turn]
-        points, strides, places[row, along, turn] = distinct(points, self.strides[leaders[row]])
-        return points, strides, places.reshape(len(leaders), -1)
-
-    def followers(self, leaders: Integers) -> Followers:
-        row = np.full(len(self.points), -1)
+    def next_round(self, most_runs: int) -> Round | None:
+        if not len(targets := np.flatnonzero(self.waiting())):
+            return None
+        leaders = self._next_leaders(targets, most_runs)
+        row = np.full(len(self.points.at), -1)
         row[leaders] = np.arange(len(leaders))
-        targets = np.flatnonzero(self.waiting() & (row[self.leader] >= 0))
-        return Followers(
-            targets, row[self.leader[targets]], self.leader[targets], self.led[targets]
-        )
+        targets = targets[row[self.leader[targets]] >= 0]
+        rows, own = row[self.leader[targets]], self.points.some(leaders)
 
-    def judge(self, followers: Followers, probes: Floats, seen: Floats) -> tuple[Floats, Floats]:
-        """Close the targets that their leaders have settled. Give (points, strides) to try next.
+        held = self.held[:, targets]
+        is_loose = held == LOOSE
+        is_loose |= (~is_loose & (held != own.at.T[:, rows])).any(axis=0)
+        is_probed = own.is_due & np.transpose([np.bincount(rows, x) > 0 for x in is_loose])
+        tries = np.where(is_probed[..., None], self._tries(own), own.at[..., None])
 
-        `seen` has the probes' heights, shaped (probe, follower).
-        """
-        targets, rows, leader, height = followers
-        seen, slack = seen.reshape(*probes.shape[1:], -1), self.slack[targets]
+        leader, along, turn = np.nonzero(tries != own.at[..., None])
+        own = self._made_for(own, rows, targets)
+        points, places = own.some(leader), np.full(tries.shape, -1)
+        points.at[np.arange(len(leader)), along] = tries[leader, along, turn]
+        # A small step changes little else, so its input is followed alone until it is pinned down.
+        is_small = (turn < 2) & is_inside(own.at[leader, along])
+        points.is_due[:] = ~is_small[:, None] | (along[:, None] == np.arange(self.inputs))
+        points, places[leader, along, turn] = points.distinct()
+        height = self.led[targets]
+        watch = Watch.of(len(self.led), targets, rows, places.reshape(len(leaders), -1), height)
+        return Round(leaders, is_probed, tries, points, targets, height, watch)
+
+    def _made_for(self, leaders: Points, rows: Integers, targets: Integers) -> Points:
+        if not self.is_thrifty:
+            return Points.of(leaders.at, leaders.strides)
+        last = np.zeros(len(leaders.at), np.int64)
+        np.maximum.at(last, rows, targets % (len(self.led) // 2))
+        return leaders.made_for(last)
+
+    def _next_leaders(self, targets: Integers, most_runs: int) -> Integers:
+        """Those of the earliest values come first: on chaos, only they can settle."""
+        kept, self.leader = renumbered(self.leader, len(self.points.at))
+        self.points, self.is_rushed = self.points.some(kept), self.is_rushed[kept]
+        leader, first = self.leader[targets], np.full(len(kept), len(self.led))
+        np.minimum.at(first, leader, targets % (len(self.led) // 2))
+        leaders = np.argsort(first, kind="stable")[: (first < len(self.led)).sum()]
+        runs = 3 * self.points.is_due[leaders].sum(axis=1).cumsum()
+        seen = 4 * self.inputs * np.bincount(leader)[leaders].cumsum()
+        return leaders[: 1 + ((runs < most_runs) & (seen < MOST_SEEN)).sum()]
+
+    def _tries(self, leaders: Points) -> Floats:
+        at, stride, is_few = leaders.at, leaders.strides, self.inputs <= FEW_INPUTS
+        nearest = at + (1 - 2 * at) * (np.minimum(stride, NUDGE) if is_few else stride)
+        from_end = [nearest, 0 * at + 0.5 if is_few else 1 - at]
+        near = np.where(is_inside(at), [at - stride, at + stride], from_end).clip(0, 1)
+        is_rushed = ~leaders.is_due.all(axis=1, keepdims=True)
+        sides = [np.where(is_rushed, at, side) for side in (0, 1)] if is_few else []
+        return np.stack([*near, *sides], axis=-1)
+
+    def judge(self, done: Round) -> Points:
+        """Close the targets that their leaders have settled, and propose points to try next."""
+        targets, rows, own = done.targets, done.watch.leader, self.points.some(done.leaders)
+        # (input, try, follower)
+        gains = done.watch.seen.reshape(*done.tries.shape[1:], -1) - done.height
+        gains /= self.slack[targets]
         is_finite = self.led[targets] < np.inf
-        stays = (self.leader[targets] == leader) & is_finite
+        stays = (self.leader[targets] == done.leaders[rows]) & is_finite
 
         # Where a neighbour lies far below, the peak is not yet pinned down.
-        is_refinable = (self.points > 0) & (self.points < 1) & (self.strides > LAST_STRIDE)
-        is_coarse = np.minimum(seen[:, 0], seen[:, 1]) < height - LARGEST_DROP * slack
-        is_coarse &= is_refinable.T[:, leader] & stays
-        self.is_open[targets] = ~stays | is_coarse.any(axis=0)
-        was_probed, before = np.bincount(leader, minlength=len(self.points)) > 0, self.strides
-        self.is_due[was_probed] = False
-        along, follower = np.nonzero(is_coarse)
-        self.is_due[leader[follower], along] = True
-        self.strides = np.where(self.is_due & was_probed[:, None], before / 2, before)
+        drop = SMOOTH_DROP if self.is_smooth else KINKED_DROP
+        is_coarse = (is_inside(own.at) & (own.strides > LAST_STRIDE)).T[:, rows] & stays
+        is_coarse &= np.minimum(gains[:, 0], gains[:, 1]) < -drop
+        is_finer = np.transpose([np.bincount(rows, x) > 0 for x in is_coarse])
+        is_rushed = self.is_rushed[done.leaders]
+        needs_all = is_rushed & ~is_finer.any(axis=1)
+        self.is_open[targets] = ~stays | is_coarse.any(axis=0) | is_rushed[rows]
+        self.is_rushed[done.leaders[needs_all]] = False
+        self.points.is_due[done.leaders] = is_finer | needs_all[:, None]
+        self.points.strides[done.leaders] /= 1 + is_finer
+        if self.is_smooth:
+            self._note_firm(done, own.at, gains)
 
-        # The probes compete themselves. What is new is to make all the moves that gain at once.
-        gain = (seen.max(axis=1) - height).clip(0)
-        total = gain.sum(axis=0)
-        is_promising = is_finite & (total > TAKEOVER * slack) & (gain.max(axis=0) < total)
-        own = np.flatnonzero(is_promising)
-        at, strides, gain = self.points[leader[own]], before[leader[own]], gain[:, own].T
-        choice = seen[..., own].argmax(axis=1).T
-        moved = np.where(gain > 0, probes[rows[own, None], np.arange(self.inputs), choice], at)
-        proposals = [(moved, strides)]
-        if self.inputs > FEW_INPUTS:  # So many moves may overshoot. Try the strongest alone too.
-            is_strong = gain > 0.25 * gain.max(axis=1, keepdims=True)
-            proposals.append((np.where(is_strong, moved, at), strides))
+        proposals = self._combined(done, own, gains, is_finite)
+        is_closed = ~self.is_open[targets]
         if self.inputs >= PAIRED_FROM:
-            is_closed, losses = ~self.is_open[targets], ((height - seen.min(axis=1)) / slack).T
-            proposals.append(self._pairs(leader[is_closed], losses[is_closed]))
-        return self.fresh(*map(np.concatenate, zip(*proposals, strict=True)))
-
-    def _pairs(self, leader: Integers, losses: Floats) -> tuple[Floats, Floats]:
-        """Leaders with two of their weightiest inputs moved across the box at once.
-
-        A product such as w · x has peaks at opposite corners, and no single move leads between.
-        """
-        leaders, rows = np.unique(leader, return_inverse=True)
-        weight = np.zeros((len(leaders), self.inputs))
-        np.maximum.at(weight, rows, losses)
-        ranked = np.argsort(-weight, axis=1, kind="stable")[:, :MOST_PAIRED]
-        pairs = ranked[:, np.transpose(np.triu_indices(ranked.shape[1], 1))]  # (leader, pair, 2)
-        row, pair = np.nonzero(np.take_along_axis(weight, pairs[..., 1], 1) > 0.5)
-        points, moved = self.points[leaders[row]], pairs[row, pair]
-        np.put_along_axis(points, moved, 1 - np.take_along_axis(points, moved, 1), 1)
-        return points, self.strides[leaders[row]]
-
-    def fresh(self, points: Floats, strides: Floats) -> tuple[Floats, Floats]:
-        """Those that have not been proposed before."""
-        points, strides, _ = distinct(points, strides)
-        keys = [point.tobytes() for point in points]
+            proposals.append(_pairs(own, rows[is_closed], -gains[..., is_closed].min(axis=1).T))
+        if not self.is_smooth:
+            proposals.append(self._slanted(own.some(np.unique(rows[is_closed]))))
+        points = Points.joined(*proposals).distinct()[0]
+        keys = points.keys().tolist()
         is_new = np.array([key not in self._tried for key in keys], bool)
         self._tried.update(keys)
-        return points[is_new], strides[is_new]
+        return points.some(is_new)
+
+    def _note_firm(self, done: Round, at: Floats, gains: Floats) -> None:
+        """An input is firm at a side if every move inward loses clearly, for its length."""
+        rows = done.watch.leader
+        least = np.moveaxis(abs(done.tries - at[..., None]), 0, -1) * FIRM / self.inputs
+        is_firm = (gains <= -least[..., rows]).all(axis=1)
+        sides = np.where(is_inside(at), LOOSE, at).astype(np.int8).T[:, rows]
+        firm = np.where(is_firm, sides, LOOSE)
+        kept = self.firm[:, done.targets]
+        self.firm[:, done.targets] = np.where(done.is_probed.T[:, rows], firm, kept)
+
+    def _combined(self, done: Round, own: Points, gains: Floats, is_finite: Flags) -> list[Points]:
+        """The probes compete themselves. What is new is to make all the moves that gain at once."""
+        gain = gains.max(axis=1).clip(0)
+        total = gain.sum(axis=0)
+        hopeful = np.flatnonzero(is_finite & (total > TAKEOVER) & (gain.max(axis=0) < total))
+        rows, gain = done.watch.leader[hopeful], gain[:, hopeful].T
+        choice = gains[..., hopeful].argmax(axis=1).T
+        moved = done.tries[rows[:, None], np.arange(self.inputs), choice]
+        # Very many moves may overshoot. Then the strongest are tried alone too.
+        shares = [0.0] if self.inputs <= FEW_INPUTS else [0.0, 0.25]
+        chosen = (gain > share * gain.max(axis=1, keepdims=True) for share in shares)
+        return [Points.of(np.where(x, moved, own.at[rows]), own.strides[rows]) for x in chosen]
+
+    def _slanted(self, leaders: Points) -> Points:
+        """Moves of several inputs at once. No single input can follow a slanting ridge."""
+        own = leaders.some(np.repeat(np.flatnonzero(is_inside(leaders.at).any(axis=1)), SLANTS))
+        count = len(own.at)
+        is_moved = is_inside(own.at)
+        is_moved[np.arange(count), self._rng.integers(self.inputs, size=count)] = True
+        steps = self._rng.normal(size=own.at.shape) * 2.0 ** self._rng.integers(0, 4, (count, 1))
+        steps = np.where(is_inside(own.at), steps, abs(steps) * (1 - 2 * own.at))
+        strides = np.where(is_inside(own.at), own.strides, own.strides.min(axis=1, keepdims=True))
+        return Points.of((own.at + is_moved * strides * steps.round()).clip(0, 1), own.strides)
 
 
-def seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
-    """About `count` points. Extremes mostly lie at corners, then on edges, and seldom inside."""
-    rng = np.random.default_rng(seed)
-    edges = inputs << min(inputs - 1, 40)
-    if 2**inputs <= count:
-        corners = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0
-        yield corners
-    if 2 * edges <= count:
-        along = np.linspace(0, 1, 1 + min(64, 2 ** int(np.log2(max(4, count // edges)))))[1:-1]
-        for i in range(inputs):
-            moved = np.arange(inputs) == i
-            yield np.where(moved, along[:, None, None], corners[corners[:, i] == 0]).reshape(
-                -1, inputs
-            )
-    inside = rng.integers(0, 65, (count // 2, inputs)) / 64
-    is_free = rng.random(inside.shape) < rng.choice([1 / inputs, 2 / inputs, 1], (len(inside), 1))
-    yield np.where(is_free, inside, inside.round())
+def _pairs(leaders: Points, rows: Integers, losses: Floats) -> Points:
+    """Leaders with two of their weightiest inputs moved across the box at once.
+
+    A product such as w · x has peaks at opposite corners, and no single move leads between.
+    """
+    weight = np.zeros(leaders.at.shape)
+    np.maximum.at(weight, rows, losses)
+    ranked = np.argsort(-weight, axis=1, kind="stable")[:, :MOST_PAIRED]
+    pairs = ranked[:, np.transpose(np.triu_indices(ranked.shape[1], 1))]  # (leader, pair, 2)
+    row, pair = np.nonzero(np.take_along_axis(weight, pairs[..., 1], 1) > 0.5)
+    points, moved = Points.of(leaders.at[row], leaders.strides[row]), pairs[row, pair]
+    np.put_along_axis(points.at, moved, 1 - np.take_along_axis(points.at, moved, 1), 1)
+    return points

@@ -20,8 +20,8 @@ from ..jit import LANES, Workspace
 from ..program.instructions import Program
 from ..threads import Pool
 from .contest import heights
-from .levels import Settings
 from .search import Inputs, extremes
+from .standings import Settings
 
 ROUNDING = 1e-13  # A gap this small, beside the state's largest value so far, is no gap.
 ALL_CORNERS_UP_TO = 5  # Inputs.
@@ -157,7 +157,8 @@ class Bisection:
             settings = Settings(
                 self.rtol, max_runs=int(SEARCH_SECONDS / (self.inputs.runs.seconds + 1e-5))
             )
-            reached = extremes(self.inputs, settings, self.pool.part(0.0))[0]
+            reached = np.empty((self.levels, 2, *self.outer.shape[:2]))
+            extremes(self.inputs, settings, self.pool.part(0.0), reached)
             self._attain(reached[self.padding].transpose(2, 3, 1, 0))
         self.has_searched = True
 

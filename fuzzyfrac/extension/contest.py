@@ -5,6 +5,7 @@ has failed is infinitely high at both ends, and so settles them.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -51,25 +52,26 @@ class Watch(NamedTuple, Generic[F, I]):
     seen: F  # (probe, follower)
 
     @staticmethod
-    def of(
-        count: int, targets: Integers, leader: Integers, runs: Integers, seen: Floats
-    ) -> "Watch":
-        follower, order = np.full(count, -1), runs.argsort(axis=1)
+    def of(count: int, targets: Integers, leader: Integers, runs: Integers, own: Floats) -> "Watch":
+        """Of `count` targets, these follow. A probe that is not run shows their `own` height."""
+        follower, seen = np.full(count, -1), np.tile(own, (runs.shape[1], 1))
         follower[targets] = np.arange(len(targets))
-        return Watch(follower.reshape(2, -1), leader, np.sort(runs, axis=1), order, seen)
+        return Watch(follower.reshape(2, -1), leader, np.sort(runs), runs.argsort(), seen)
 
 
-NO_WATCH = Watch.of(0, *np.zeros((2, 0), np.int64), np.zeros((0, 0), np.int64), np.zeros((0, 0)))
+NO_WATCH = Watch.of(0, np.arange(0), np.arange(0), np.zeros((0, 0), np.int64), np.zeros(0))
 
 
 class Contest(NamedTuple, Generic[F, I]):
     top: F  # (end, value): the heights to beat, and then the best.
     winner: I  # The first run that reached each, or -1 if none beat it.
+    until: F  # (run,), descending: how many values, from the first, each competes for.
     watch: Watch[F, I]
 
     @staticmethod
-    def against(heights: Floats, watch: Watch = NO_WATCH) -> "Contest":
-        return Contest(heights.reshape(2, -1).copy(), np.full((2, heights.size // 2), -1), watch)
+    def against(heights: Floats, until: Floats, watch: Watch = NO_WATCH) -> "Contest":
+        top = heights.reshape(2, -1).copy()
+        return Contest(top, np.full(top.shape, -1), until, watch)
 
 
 Compete = Callable[[Floats, Contest, Pool], None]  # Of inputs shaped (run, input).
@@ -84,12 +86,15 @@ class Referee:
 
     def __init__(self, scratch: Scratch, contest: Contest[Doubles, Ints], groups: Index) -> None:
         self.contest, self.watch, self.groups = contest, contest.watch, groups
-        self.heights = scratch.packs(2, groups)
+        self.heights, self.until = scratch.packs(2, groups), scratch.packs(groups)
         self.spans = scratch.ints(self.watch.runs.shape[0], 2)  # Of each leader's probes.
 
     def begin(self, first: Int, stop: Int) -> None:
-        """The heat has these runs. Spare lanes must repeat the last."""
-        self.first = first
+        """The heat has these runs. Spare lanes compete for nothing."""
+        self.first, last = first, stop - 1
+        for group in loop(self.groups):
+            run = first + group * LANES
+            self.until[group] = self.contest.until.read(smaller(run, last), stop - run)
         for leader in loop(self.spans.shape[0]):
             counts = Variable(Int.of(0)), Variable(Int.of(0))
             for probe in loop(self.watch.runs.shape[1]):
@@ -100,9 +105,10 @@ class Referee:
     def enter(self, value: Int, of_group: Callable[[Int], Pack]) -> None:
         tops = Variable(-np.inf), Variable(-np.inf)
         for group in loop(self.groups):
-            x = of_group(group)
+            x, is_in = of_group(group), value.as_pack() < self.until[group]
             for end, top in enumerate(tops):
-                self.heights[end, group] = height = where(isnan(x), np.inf, x if end else -x)
+                signed = where(isnan(x), np.inf, x if end else -x)
+                self.heights[end, group] = height = where(is_in, signed, -np.inf)
                 top.value = _higher(height, top.value)
         for end, top in enumerate(tops):
             with when((top.value > self.contest.top[end, value]).any()):
@@ -137,7 +143,13 @@ class ContestLoop(FailureLoop):
 
     def start_tile(self, tile: Tile) -> None:
         super().start_tile(tile)
-        self.referee.begin(tile.first_point, tile.first_point + self.groups * LANES)
+        stop = smaller(tile.first_point + self.groups * LANES, self.run.centers.shape[0])
+        self.referee.begin(tile.first_point, stop)
+
+    def stop_step(self, window: Window[Doubles, Int]) -> Int:
+        kept, until = self.run.kept, self.referee.contest.until[self.tile.first_point].as_int()
+        last = kept[smaller((until - 1) // self.program.results.size, kept.size - 1)]
+        return smaller(window.stop_step, last + 1)
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         value = index[0] * self.program.results.size + index[1]
@@ -157,19 +169,15 @@ def _among_steps(
 def compete_while_stepping(batch: Batch, contest: Contest, pool: Pool) -> None:
     """Judge the batch's points inside the time loop: storing a run costs as much as making it."""
     job = plan(batch, pool, may_pack=False)
-    start, own = (
-        contest.top.copy() if pool.at_most(job.run.tiling.tiles) > 1 else None,
-        {0: contest},
-    )
+    start, own = contest.top.copy(), {0: contest}
 
     def arguments(thread: int) -> tuple[Contest]:
         if thread not in own:
-            assert start is not None
-            own[thread] = Contest.against(start, contest.watch)
+            own[thread] = Contest.against(start, contest.until, contest.watch)
         return (own[thread],)
 
     job.execute(_among_steps, pool, arguments)
-    for top, winner, _ in list(own.values())[1:]:
+    for top, winner, *_ in list(own.values())[1:]:
         # Ties go to the first run, whichever thread made it.
         wins = (top > contest.top) | ((top == contest.top) & (winner < contest.winner))
         np.copyto(contest.winner, winner, where=wins)
@@ -182,15 +190,15 @@ def _among_values(
 ) -> None:
     (runs, count), referee = values.shape, Referee(scratch, contest, 2)
     scratch.claim()
+
+    def of_group(run: Int, value: Int, group: Int) -> Pack:
+        own = [smaller(run + group * LANES + lane, runs - 1) for lane in range(LANES)]
+        return values.pick([i * count + value for i in own])
+
     for run in loop(0, runs, 2 * LANES):
         referee.begin(first + run, first + smaller(run + 2 * LANES, runs))
         for value in loop(count):
-
-            def of_group(group: Int) -> Pack:
-                own = [smaller(run + group * LANES + lane, runs - 1) for lane in range(LANES)]
-                return values.pick([i * count + value for i in own])
-
-            referee.enter(value, of_group)
+            referee.enter(value, partial(of_group, run, value))
 
 
 def competing(run: Callable[[Floats, Pool], Floats]) -> Compete:
@@ -198,6 +206,7 @@ def competing(run: Callable[[Floats, Pool], Floats]) -> Compete:
 
     def compete(inputs: Floats, contest: Contest, pool: Pool) -> None:
         size = max(FEWEST_PER_CALL, 2 * VALUES_PER_CALL // contest.top.shape[1] // LANES * LANES)
+        contest = contest._replace(until=np.full(len(inputs), np.inf))  # They cost the same.
         for first in range(0, len(inputs), size):
             own = inputs[first : first + size]
             values = np.ascontiguousarray(run(own, pool)).reshape(len(own), -1)

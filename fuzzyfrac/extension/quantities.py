@@ -9,8 +9,9 @@ from ..checks import Floats
 from ..failures import Failures
 from ..threads import Pool
 from .contest import VALUES_PER_CALL, competing
-from .levels import Function, Levels, Settings
+from .levels import search_levels
 from .search import Inputs, guiding_rows, noise_of
+from .standings import Function, Settings, Standings
 
 # From inputs (run, input) and their trajectories (run, kept, result) to values (run, value).
 Measure = Callable[[Floats, Floats], Floats]
@@ -56,19 +57,21 @@ def search_quantity(
         np.ptp(run(inputs.near_peaks(), pool.part(0.0))[:, :count], axis=0)
     ).clip(max=1e-12 * np.nanmax(abs(nudged)))
     noise = np.concatenate([own_noise, noise_of(nudged, runs.error)[rows].ravel()])
-    function = Function(competing(run), center, noise, runs.seconds + 4e-9 * nudged[0].size)
-    levels = Levels(function, inputs.peaks, inputs.boxes, settings, pool, with_inputs=count)
+    function = Function(
+        competing(run), center, noise, runs.seconds + 4e-9 * nudged[0].size, is_smooth=False
+    )
+    standings = Standings(function, inputs.peaks, inputs.boxes, settings, pool, with_inputs=count)
     if has_center := len(first_failures) == 1:
-        levels.search()
-    ends = levels.best.reshape(-1, 2, len(center))[..., :count] * [[-1], [1]] + 0.0
+        search_levels(standings)
+    ends = standings.best.reshape(-1, 2, len(center))[..., :count] * [[-1], [1]] + 0.0
 
     failures = Failures(runs=1)
     if not has_center:
         ends[:], failures = np.nan, failures._replace(diverged=1, diverged_at=min(first_failures))
     elif len(first_failures) > 1:
         failures = failures._replace(lost=1, lost_at=min(first_failures))
-    if levels.settled < count:
-        failures = failures._replace(unsettled=1, max_runs=levels.max_runs)
+    if standings.budget.settled < count:
+        failures = failures._replace(unsettled=1, max_runs=standings.budget.max_runs)
     return Reached(
-        center[:count], ends.transpose(1, 2, 0), levels.at.transpose(1, 2, 0, 3), failures
+        center[:count], ends.transpose(1, 2, 0), standings.at.transpose(1, 2, 0, 3), failures
     )

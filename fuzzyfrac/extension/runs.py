@@ -9,10 +9,13 @@ import numpy as np
 
 from ..checks import Floats, Integers
 from ..engine.evaluators.crisp import Trajectories, trajectories
+from ..engine.problem import Problem
 from ..engine.schedule import Batch, seconds_per_column
 from ..jit import LANES
+from ..operations import OPERATIONS
+from ..program.delays import lag_parameters
 from ..program.forcing import times
-from ..program.instructions import Program
+from ..program.instructions import KINDS, Program
 from ..threads import Pool
 from .contest import Compete, compete_while_stepping
 
@@ -30,6 +33,7 @@ class Runs(NamedTuple):
     seconds: float  # Roughly, for one run among many.
     error: float  # A solver's, as a fraction of a state's largest size.
     is_linear: bool  # In the fuzzy inputs.
+    is_smooth: bool  # Likewise.
     # The same with about so many more rows, spread up to the last; and where the old rows are.
     denser: Callable[[int], tuple[Runs, Integers]]
 
@@ -41,6 +45,14 @@ class Runs(NamedTuple):
 def is_linear(program: Program) -> bool:
     """Whether no operation is nonlinear in the states and the fuzzy parameters."""
     return not program.sections[:, 2].any()
+
+
+def is_smooth(problem: Problem) -> bool:
+    """Whether no operation has a kink or a jump, and no lag is fuzzy."""
+    kinds = np.unique(problem.lowered()[0].program.instructions[:, 0])
+    operations = [OPERATIONS[KINDS[kind]] for kind in kinds if KINDS[kind] in OPERATIONS]
+    is_rough = any(x.jumps or x.has_kink for x in operations)
+    return not is_rough and set(problem.fuzzy).isdisjoint(lag_parameters(problem.step))
 
 
 def stepping(batch: Batch, dt: float) -> Runs:
@@ -67,5 +79,6 @@ def stepping(batch: Batch, dt: float) -> Runs:
         seconds=(batch.steps + 4) * seconds_per_column(program, batch.steps) / LANES,
         error=0.0,
         is_linear=is_linear(program) and not orders,
+        is_smooth=is_smooth(problem),
         denser=denser,
     )

@@ -9,9 +9,10 @@ from ..checks import Floats, Integers
 from ..engine.evaluators.hukuhara import Envelopes, Spreads
 from ..failures import Failures
 from ..threads import Pool
-from .ascent import Box
-from .levels import Function, Levels, Settings
+from .levels import search_levels
+from .points import Box
 from .runs import Runs
+from .standings import Function, Settings, Standings
 
 ROUNDING = 1e-13
 VALUES_PER_CALL = 2**23
@@ -81,12 +82,13 @@ def guiding_rows(results: int) -> int:
     return max(8, min(128, 2048 // results))
 
 
-def extremes(inputs: Inputs, settings: Settings, pool: Pool) -> tuple[Floats, Failures]:
-    """(level, end, kept, result): minus the lower ends, then the upper. Failed ends are inf."""
+def extremes(inputs: Inputs, settings: Settings, pool: Pool, best: Floats) -> Failures:
+    """Fill `best`, shaped (level, end, kept, result), with heights. Failed ends are inf."""
     runs, nudged = inputs.runs, inputs.nudged(pool)
-    rows: slice | Integers = slice(None)
+    rows: Integers | None = None
     if runs.is_linear:
-        return _superposed(inputs, nudged[0], pool), Failures()
+        _superpose(inputs, nudged[0], pool, best)
+        return Failures()
     if len(runs.kept) < (wanted := guiding_rows(nudged.shape[-1])):
         inputs = copy.copy(inputs)
         inputs.runs, rows = runs.denser(wanted)
@@ -96,20 +98,23 @@ def extremes(inputs: Inputs, settings: Settings, pool: Pool) -> tuple[Floats, Fa
         nudged[0].ravel(),
         noise_of(nudged, runs.error).ravel(),
         runs.seconds,
+        runs.is_smooth,
     )
-    levels = Levels(function, inputs.peaks, inputs.boxes, settings, pool)
-    levels.search()
-    best = levels.best.reshape(-1, 2, *nudged[0].shape)[:, :, rows]
-    if levels.settled == levels.values:
-        return best, Failures()
-    first = inputs.runs.times[levels.settled // nudged.shape[-1]]
-    return best, Failures(unsettled=1, unsettled_at=first, max_runs=levels.max_runs)
+    out = best if rows is None else None
+    standings = Standings(function, inputs.peaks, inputs.boxes, settings, pool, out=out)
+    search_levels(standings)
+    if rows is not None:
+        best[:] = standings.best.reshape(-1, 2, *nudged[0].shape)[:, :, rows]
+    if (budget := standings.budget).settled == standings.values:
+        return Failures()
+    first = inputs.runs.times[budget.settled // nudged.shape[-1]]
+    return Failures(unsettled=1, unsettled_at=first, max_runs=budget.max_runs)
 
 
-def _superposed(inputs: Inputs, center: Floats, pool: Pool) -> Floats:
+def _superpose(inputs: Inputs, center: Floats, pool: Pool, best: Floats) -> None:
     """A linear system's cuts are exact, from one run for each input."""
     left, right, (low, high) = inputs.left.T, inputs.right.T, inputs.boxes[0]
-    best = np.tile(np.stack([-center, center]), (len(left), 1, 1, 1))
+    best[:] = np.stack([-center, center])
     moves = np.where(high - inputs.peaks >= inputs.peaks - low, high, low) - inputs.peaks
     size = max(8, VALUES_PER_CALL // center.size)
     for first in range(0, len(moves), size):
@@ -125,7 +130,8 @@ def _superposed(inputs: Inputs, center: Floats, pool: Pool) -> Floats:
         pool.report(len(own) / len(moves))
     is_crisp = ~(left + right).any(axis=1)
     best[is_crisp] = np.stack([-center, center])
-    return np.maximum.accumulate(np.where(np.isnan(best), np.inf, best)[::-1])[::-1]
+    best[np.isnan(best)] = np.inf
+    np.maximum.accumulate(best[::-1], out=best[::-1])
 
 
 def typical_seconds(runs: Runs, levels: int) -> float:
@@ -145,18 +151,32 @@ def for_each_point(work: Callable[[int, Pool], Failures], points: int, pool: Poo
     return sum(failures, Failures())
 
 
+def empty_ends(shape: tuple[int, int, int], levels: int) -> tuple[Floats, Envelopes]:
+    """(point, level, end, kept, result), and envelopes that are views of it.
+
+    The search goes level by level, so this layout lets it work in the result's own memory.
+    """
+    ends = np.empty((shape[0], levels, 2, *shape[1:]))
+    lower, upper = np.moveaxis(ends, (2, 1), (0, -1))
+    return ends, Envelopes(
+        np.empty(shape), np.empty(shape[0]), lower, upper, np.empty(ends.shape[:2])
+    )
+
+
 def fill_by_search(
-    out: Envelopes, runs: Runs, spreads: Spreads, settings: Settings, pool: Pool
+    ends: Floats, out: Envelopes, runs: Runs, spreads: Spreads, settings: Settings, pool: Pool
 ) -> Failures:
+    """`ends` and `out` are from `empty_ends`."""
     out.center[:], out.diverged_at[:] = runs.run(runs.centers, pool.part(0.0))
 
     def work(point: int, pool: Pool) -> Failures:
-        best, failures = extremes(Inputs(runs, spreads, point), settings, pool)
-        no_cut = 0 * out.center[point, ..., None]
-        np.subtract(no_cut, np.moveaxis(best[:, 0], 0, -1), out=out.lower[point])
-        np.add(no_cut, np.moveaxis(best[:, 1], 0, -1), out=out.upper[point])
-        is_lost = (best[:, 1, :, : runs.states] == np.inf).any(axis=-1) & ~np.isnan(no_cut[:, 0, 0])
-        out.lost_at[point] = np.where(is_lost.any(axis=1), runs.kept[is_lost.argmax(axis=1)], -1)
+        failures = extremes(Inputs(runs, spreads, point), settings, pool, ends[point])
+        no_cut = 0 * out.center[point]
+        for level, (lower, upper) in enumerate(ends[point]):
+            np.subtract(no_cut, lower, out=lower)
+            upper += no_cut
+            lost = np.flatnonzero(upper[:, : runs.states] == np.inf)
+            out.lost_at[point, level] = runs.kept[lost[0] // runs.states] if len(lost) else -1
         return failures
 
     return for_each_point(work, len(runs.centers), pool) + Failures.of(out.diverged_at, out.lost_at)

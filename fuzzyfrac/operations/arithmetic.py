@@ -191,6 +191,7 @@ class Power(Operation):
 class Maximum(Operation):
     arity = 2
     value = staticmethod(maximum)
+    has_kink = True
     sign = 1.0
 
     def slopes(self, y: Pack, a: Pack, b: Pack) -> Pair:

@@ -191,6 +191,7 @@ class Cube(Curve):
 
 class Absolute(Valley):
     value = staticmethod(abs)
+    has_kink = True
 
     def slopes(self, y: Pack, x: Pack) -> tuple[Pack]:
         return (where(x == 0, 0.0, copysign(1.0, x)),)

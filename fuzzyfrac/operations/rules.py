@@ -64,7 +64,7 @@ class Operation:
 
     arity = 1
     is_multilinear = False
-    jumps = False
+    jumps = has_kink = False
     value: Callable[..., Pack]
     slopes: Callable[..., Sequence[Real]]
     spreads: Callable[..., Pair]

@@ -13,7 +13,7 @@ from ..engine.collocation.runs import TimedBatch
 from ..engine.evaluators import crisp, stretching, tangents
 from ..engine.problem import Problem
 from ..extension.contest import competing
-from ..extension.runs import Runs, is_linear, stepping
+from ..extension.runs import Runs, is_linear, is_smooth, stepping
 from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..threads import Pool
@@ -88,5 +88,6 @@ def _solved(batch: TimedBatch) -> Runs:
         seconds=timed.seconds_per_run(batch),
         error=batch.tolerance,
         is_linear=is_linear(problem.lowered()[0].program) and not (orders or moves_lag),
+        is_smooth=is_smooth(problem),
         denser=denser,
     )

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from ..checks import Floats, brief, instance_of, require_memory
-from ..extension.levels import Settings
 from ..extension.quantities import Reached, search_quantity
 from ..extension.search import Inputs, for_each_point
+from ..extension.standings import Settings
 from ..failures import Failures
 from ..fuzzy.number import shape_of
 from ..models.model import Model

@@ -14,9 +14,9 @@ from ..engine.evaluators.shrinking import shrink_levels
 from ..engine.levels import fill_by_level
 from ..engine.problem import Problem
 from ..engine.schedule import seconds_per_column
-from ..extension.levels import Settings
 from ..extension.runs import Runs, is_linear
-from ..extension.search import fill_by_search, typical_seconds
+from ..extension.search import empty_ends, fill_by_search, typical_seconds
+from ..extension.standings import Settings
 from ..extension.zadeh import seconds_per_box, tighten
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber, shape_of
@@ -141,7 +141,10 @@ def _solve_fuzzy(
     pool: Pool,
 ) -> Solution:
     (points, sources), levels = batch.centers.shape, len(options.levels)
-    out = empty_envelopes(batch.shape, levels)
+    if options.method == "search":
+        by_level, out = empty_ends(batch.shape, levels)
+    else:
+        out = empty_envelopes(batch.shape, levels)
     attained = {name: np.empty_like(out.lower) for name in _attained_names(options)}
     # Many starts go in blocks, or their spreads could take more memory than the result.
     size = max(1, SPREADS_PER_BLOCK // (sources * levels)) if variations.count == 1 else points
@@ -155,7 +158,8 @@ def _solve_fuzzy(
         share = pool.part(len(part.centers) / points)
         if options.method == "search":
             search = Settings(options.rtol, options.max_runs)
-            failures += fill_by_search(block, searchable(model, part), spreads, search, share)
+            runs = searchable(model, part)
+            failures += fill_by_search(by_level[rows], block, runs, spreads, search, share)
         elif isinstance(part, TimedBatch) or options.method == "hukuhara-ii":
             block.center[:], block.diverged_at[:] = trajectories(part, share.part(0.0))
             each = (

@@ -1,0 +1,56 @@
+"""The runs that a search may make, and what it can vouch for when they give out."""
+
+import math
+
+import numpy as np
+
+from ..checks import Flags
+from .points import Points
+
+DEFAULT_SECONDS = 10.0  # Of one thread, by a rough estimate. This sets max_runs.
+FEWEST_DEFAULT_RUNS = 200_000
+OVERHEAD_SECONDS = 2e-6  # Of choosing and judging one run.
+
+
+class Budget:
+    def __init__(
+        self, max_runs: int | None, seconds: float, inputs: int, levels: int, values: int
+    ) -> None:
+        default = max(FEWEST_DEFAULT_RUNS, int(DEFAULT_SECONDS / (seconds + OVERHEAD_SECONDS)))
+        self.max_runs = max_runs or default * math.ceil(inputs / 8) + 500 * levels
+        self.spent, self._shares, self._values = 0, 2 if levels < 8 else 6, values
+        self._doubted = [values]  # A list, since threads add to it.
+        self.pursued = values  # Past these, only a few levels are searched.
+
+    @property
+    def left(self) -> int:
+        return self.max_runs - self.spent
+
+    @property
+    def settled(self) -> int:
+        """So many values, from the first, are within rtol."""
+        return min(self._doubted)
+
+    def limit(self) -> int:
+        """How far one ascent may take `spent`."""
+        return self.spent + math.ceil(self.left / self._shares)
+
+    def afford(self, points: Points, limit: int) -> Points:
+        """As many of these as may be run. If not all, no value can be vouched for."""
+        allowed = max(0, min(len(points.at), limit - self.spent))
+        self.spent += allowed
+        if allowed < len(points.at):
+            self.doubt(0)
+        return points.some(slice(allowed))
+
+    def doubt(self, first_value: int) -> None:
+        self._doubted.append(first_value)
+
+    def give_up(self, first_value: int) -> None:
+        self.pursued = min(self.pursued, first_value)
+        self.doubt(first_value)
+
+    def among_pursued(self, targets: Flags) -> Flags:
+        if self.pursued == self._values:
+            return targets
+        return np.asarray(targets & np.tile(np.arange(self._values) < self.pursued, 2))

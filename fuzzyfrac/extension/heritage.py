@@ -1,0 +1,93 @@
+"""What the leaders at one level suggest for another."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Flags, Floats, Integers
+from .points import Box, Points, is_inside, renumbered
+
+SHARP, WIDE = 2.0**-8, 2.0**-5  # The strides of a narrow peak, and of the search to find it again.
+FAR = 0.25  # Leaders this far apart may be on different peaks.
+
+
+class Leaders(NamedTuple):
+    """The run that holds each target at one level."""
+
+    box: Box
+    points: Points
+    leader: Integers  # In the smallest type that will do, since every level keeps one.
+
+    @staticmethod
+    def of(box: Box, points: Points, leader: Integers) -> Leaders:
+        kept, leader = renumbered(leader, len(points.at))
+        own = Points.of(points.at[kept], points.strides[kept])
+        return Leaders(box, own, leader.astype(np.min_scalar_type(len(kept))))
+
+    def replaced(self, other: Leaders, where: Flags) -> Leaders:
+        leader = np.where(where, other.leader.astype(np.int64) + len(self.points.at), self.leader)
+        return Leaders.of(self.box, Points.joined(self.points, other.points), leader)
+
+    def moved_to(self, box: Box, targets: Flags) -> Points:
+        """These targets' leaders, as they might lie in the box of a neighbouring level."""
+        own = self.points.some(np.unique(self.leader[targets]))
+        unmoved = own._replace(at=box.points(self.box.inputs(own.at)))
+        return Points.joined(own, _staying(own, self.box, box), unmoved).distinct()[0]
+
+    @property
+    def is_sharp(self) -> Flags:
+        """(leader, input): whether its peak is narrow across that input."""
+        return is_inside(self.points.at) & (self.points.strides <= SHARP)
+
+    def slid(self, along: int, side: int) -> tuple[Points, Flags]:
+        """The leaders with this input at this side, and which of them are worth trying there."""
+        at, inputs = self.points.at, np.arange(self.points.at.shape[1])
+        across = np.where(self.is_sharp, self.points.strides, 1).argmin(axis=1)
+        points = Points.of(np.where(inputs == along, side, at), WIDE)
+        can_slide = self.is_sharp.any(axis=1) & (across != along) & (at[:, along] != side)
+        return points._replace(is_due=across[:, None] == inputs), can_slide
+
+
+def _staying(points: Points, old: Box, new: Box) -> Points:
+    """A peak inside the box may stay where it is while the sides move."""
+    moved = np.round(new.points(old.inputs(points.at)) / points.strides) * points.strides
+    return points._replace(at=np.where(is_inside(points.at), moved, points.at))
+
+
+class Heritage:
+    """The pairs of leaders that targets have at two levels, those of the earliest values first."""
+
+    MOST_PER_PAIR = 4
+
+    def __init__(self, outer: Leaders, inner: Leaders, wide: float, narrow: float) -> None:
+        """`wide` and `narrow` are the sizes of their boxes."""
+        count = len(inner.points.at)
+        by_time = (outer.leader.astype(np.int64) * count + inner.leader).reshape(2, -1).T
+        is_new = np.r_[[[True, True]], by_time[1:] != by_time[:-1]]
+        pairs, firsts = np.unique(by_time[is_new], return_index=True)
+        is_last = np.roll(is_new, -1, axis=0)
+        lasts = np.unique(by_time[is_last][::-1], return_index=True)[1]
+        order = np.argsort(firsts)
+        self.first_values = np.nonzero(is_new)[0][firsts[order]]
+        self._last_values = np.nonzero(is_last)[0][::-1][lasts[order]]
+        first, second = np.divmod(pairs[order], count)
+        self._outer, self._inner = outer.points.some(first), inner.points.some(second)
+        self._outer_box, self._wide, self._narrow = outer.box, wide, narrow
+
+    def points(
+        self, box: Box, size: float, count: int, *, is_thorough: bool, is_thrifty: bool
+    ) -> Points:
+        """From the first `count` pairs, for a box in between. Thrifty runs stop early."""
+        share = (self._wide - size) / (self._wide - self._narrow or 1)
+        outer, inner = self._outer.some(slice(count)), self._inner.some(slice(count))
+        a, b, strides = outer.at, inner.at, np.minimum(outer.strides, inner.strides)
+        between: Floats = np.round((a + share * (b - a)) / strides) * strides
+        middle = Points.of(np.where(abs(a - b) == 1, a, between), strides)
+        # Among many values the points between are enough, unless the two leaders differ much.
+        is_unsure = is_thorough | (abs(a - b) > FAR).any(axis=1) | (is_inside(a).sum(axis=1) > 1)
+        if is_thrifty:
+            middle = middle.made_for(self._last_values[:count])
+        ends = [middle._replace(at=x).some(is_unsure) for x in (a, b)]
+        return Points.joined(middle, *ends, _staying(ends[0], self._outer_box, box)).distinct()[0]

@@ -1,0 +1,109 @@
+"""Points in a box of inputs.
+
+They have coordinates from 0 to 1 across the box. They stay on a lattice of powers of two, so that
+targets at neighbouring times ask for the very same points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..checks import Flags, Floats, Integers
+
+FIRST_STRIDE, ALL = 2.0**-3, 2**52
+OVERRUN = 1.25  # A run that is made for some values may turn out best for those just after.
+
+
+class Box(NamedTuple):
+    low: Floats
+    high: Floats
+
+    def inputs(self, points: Floats) -> Floats:
+        return np.where(points == 1, self.high, self.low + points * (self.high - self.low))
+
+    def points(self, inputs: Floats) -> Floats:
+        """The nearest points in the box."""
+        side = self.high - self.low
+        return np.divide(inputs - self.low, side, np.zeros(inputs.shape), where=side > 0).clip(0, 1)
+
+
+class Points(NamedTuple):
+    """The first three fields are shaped (point, input)."""
+
+    at: Floats
+    strides: Floats  # How far away its neighbours are.
+    is_due: Flags  # The inputs to probe next, should it lead.
+    until: Integers  # How many values, from the first, it is run for. A short run costs less.
+
+    @staticmethod
+    def of(at: Floats, strides: Floats | float = FIRST_STRIDE) -> Points:
+        return Points(
+            at, np.full(at.shape, strides), np.ones(at.shape, bool), np.full(len(at), ALL)
+        )
+
+    @staticmethod
+    def joined(*parts: Points) -> Points:
+        return Points._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def some(self, rows: Integers | Flags | slice) -> Points:
+        return Points._make(x[rows] for x in self)
+
+    def keys(self) -> NDArray[np.uint64]:
+        """Sorting by these hashes is far quicker than np.unique along an axis."""
+        bits = (self.at + 0.0).view(np.uint64)
+        return np.asarray((bits ^ bits >> np.uint64(37)) @ _odd_numbers(self.at.shape[1]))
+
+    def distinct(self) -> tuple[Points, Integers]:
+        """The different points, the longest runs first, and each point's place among them."""
+        _, firsts, places = np.unique(self.keys(), return_index=True, return_inverse=True)
+        until = np.zeros(len(firsts), np.int64)
+        np.maximum.at(until, places, self.until)
+        order = np.argsort(-until, kind="stable")
+        return self.some(firsts[order])._replace(until=until[order]), order.argsort()[places]
+
+    def made_for(self, last_values: Integers) -> Points:
+        return self._replace(until=1 + (OVERRUN * last_values).astype(np.int64))
+
+
+@cache
+def _odd_numbers(count: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+def is_inside(at: Floats) -> Flags:
+    return (at > 0) & (at < 1)
+
+
+def renumbered(numbers: Integers, count: int) -> tuple[Integers, Integers]:
+    """As np.unique with its inverse, for numbers below `count`, but with no sorting."""
+    is_used = np.zeros(count, bool)
+    is_used[numbers] = True
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
+
+
+def seeds(inputs: int, count: int, seed: int) -> Points:
+    """About `count` points. Extremes mostly lie at corners, then on edges, and seldom inside."""
+    return Points.of(np.concatenate(list(_seeds(inputs, count, seed)))).distinct()[0]
+
+
+def _seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
+    rng = np.random.default_rng(seed)
+    edges = inputs << min(inputs - 1, 40)
+    if 2**inputs <= count:
+        corners = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0
+        yield corners
+    if 2 * edges <= count:
+        along = np.linspace(0, 1, 1 + min(64, 2 ** int(np.log2(max(4, count // edges)))))[1:-1]
+        for i in range(inputs):
+            moved = np.arange(inputs) == i
+            yield np.where(moved, along[:, None, None], corners[corners[:, i] == 0]).reshape(
+                -1, inputs
+            )
+    inside = rng.integers(0, 65, (count // 2, inputs)) / 64
+    is_free = rng.random(inside.shape) < rng.choice([1 / inputs, 2 / inputs, 1], (len(inside), 1))
+    yield np.where(is_free, inside, inside.round())

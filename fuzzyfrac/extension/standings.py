@@ -1,0 +1,137 @@
+"""The best heights so far at every level, and the ascents that raise them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Flags, Floats
+from ..threads import Pool
+from .ascent import FEW_INPUTS, LOOSE, Ascent, Sides
+from .budget import Budget
+from .contest import NO_WATCH, Compete, Contest, Watch, heights
+from .heritage import Leaders
+from .points import Box, Points
+
+RUNS_PER_ROUND = 4096
+FEW_VALUES = 1024  # They share few runs, and so stall more.
+
+
+class Settings(NamedTuple):
+    rtol: float
+    max_runs: int | None
+
+
+class Function(NamedTuple):
+    compete: Compete
+    center: Floats  # (value,): at the peaks.
+    noise: Floats  # (value,): differences this small mean nothing.
+    seconds: float  # Roughly, for one run among many.
+    is_smooth: bool  # Whether it is known to have no kinks or jumps.
+
+
+class Standings:
+    """`best` is (level, target): minus the lower ends, then the upper ones. Level 0 is the widest.
+
+    `at` is (level, end, value, input): the inputs that reach the first `with_inputs` values' ends.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        peaks: Floats,
+        boxes: Sequence[Box],
+        settings: Settings,
+        pool: Pool,
+        *,
+        with_inputs: int = 0,
+        out: Floats | None = None,
+    ) -> None:
+        self.function, self.boxes, self.pool = function, boxes, pool
+        self.inputs, self.values = len(peaks), len(function.center)
+        is_thin = self.values < FEW_VALUES
+        self.is_thorough = self.inputs <= FEW_INPUTS and (is_thin or not function.is_smooth)
+        self.rtol = settings.rtol / 2 if is_thin and self.is_thorough else settings.rtol
+        sides = np.array([box.high - box.low for box in boxes])
+        self.sizes = (sides / np.maximum(sides[0], 1e-300)).sum(axis=1)
+        shape = len(boxes), 2 * self.values
+        self.best = np.empty(shape) if out is None else out.reshape(shape)
+        self.best[:] = heights(function.center[None]).ravel()
+        self.at = np.tile(peaks, (len(boxes), 2, with_inputs, 1))
+        self.leaders: dict[int, Leaders] = {}
+        self.budget = Budget(
+            settings.max_runs, function.seconds, self.inputs, len(boxes), self.values
+        )
+
+    def slack(self, level: int) -> Floats:
+        """Each target's tolerance."""
+        width = self.best[level, : self.values] + self.best[level, self.values :]
+        slack = self.rtol * np.where(width < np.inf, width, 0) + self.function.noise
+        return np.concatenate([slack, slack])
+
+    def compete(
+        self, level: int, points: Points, against: Floats, pool: Pool, watch: Watch = NO_WATCH
+    ) -> Contest:
+        inputs, best = self.boxes[level].inputs(points.at), self.best[level].reshape(2, -1)
+        contest = Contest.against(against, points.until.astype(float), watch)
+        self.function.compete(inputs, contest, pool)
+        if count := self.at.shape[2]:
+            is_better = (contest.top > best)[:, :count]
+            self.at[level, is_better] = inputs[contest.winner[:, :count][is_better]]
+        np.maximum(best, contest.top, out=best)
+        return contest
+
+    def nest(self) -> None:
+        """A narrower cut's runs lie in every wider one."""
+        for level in range(len(self.boxes) - 2, -1, -1):
+            moved = (self.best[level + 1] > self.best[level]).reshape(2, -1)[:, : self.at.shape[2]]
+            self.at[level, moved] = self.at[level + 1, moved]
+            np.maximum(self.best[level], self.best[level + 1], out=self.best[level])
+
+
+class Climb:
+    """One ascent at one level, with a share of the runs that are left."""
+
+    def __init__(
+        self, standings: Standings, level: int, sought: Flags | None, held: Sides | None = None
+    ) -> None:
+        """For the `sought` targets, or for all. `held` comes from the levels on either side."""
+        self.standings, self.level, self.budget = standings, level, standings.budget
+        self.limit, shape = self.budget.limit(), (standings.inputs, 2 * standings.values)
+        self.ascent = Ascent(
+            np.ones(shape[1], bool) if sought is None else sought,
+            np.full(shape, LOOSE, np.int8) if held is None else held,
+            is_smooth=standings.function.is_smooth,
+            is_thrifty=held is not None and not standings.is_thorough,
+        )
+
+    def offer(self, points: Points) -> None:
+        self._run(self.budget.afford(points, self.limit))
+
+    def _run(self, points: Points, watch: Watch = NO_WATCH) -> None:
+        if len(points.at):
+            standings, pool = self.standings, self.standings.pool.part(0.0)
+            contest = standings.compete(self.level, points, self.ascent.led, pool, watch)
+            self.ascent.take(points, contest, standings.slack(self.level))
+
+    def probe(self) -> bool:
+        """One round. False if there is no more to do, or no runs to do it with."""
+        probes = self.ascent.next_round(RUNS_PER_ROUND)
+        if probes is None or self.budget.spent + len(probes.points.at) > self.limit:
+            return False
+        self._run(self.budget.afford(probes.points, self.limit), probes.watch)
+        self._run(self.budget.afford(self.ascent.judge(probes), self.budget.max_runs))
+        return True
+
+    def finish(self) -> Leaders | None:
+        """Climb as far as the runs allow. None if there were none at all."""
+        ascent, budget = self.ascent, self.budget
+        # If this level runs out, most others are searched only as far as it got cheaply.
+        cheap, reached_cheaply = budget.spent + (self.limit - budget.spent) // 32, 0
+        while self.probe():
+            if budget.spent <= cheap or not reached_cheaply:
+                reached_cheaply = ascent.first_waiting()
+        if ascent.waiting().any():
+            budget.give_up(min(reached_cheaply, ascent.first_waiting()))
+        box = self.standings.boxes[self.level]
+        return Leaders.of(box, ascent.points, ascent.leader) if len(ascent.points.at) else None
