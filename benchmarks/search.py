@@ -1,5 +1,6 @@
 """method="search", against one crisp sweep of 10,000 points of the same model."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,8 @@ def two_compartments(t, x, p):
 
 W = np.random.default_rng(0).normal(0, 2 / np.sqrt(10), (10, 10))
 # (rhs, order, start, params, dt, steps). A triple is a triangular fuzzy number.
-PROBLEMS = {
+Problem = tuple[Callable, float, list, dict, float, int]
+PROBLEMS: dict[str, Problem] = {
     "SEIR": (
         seir, 0.9, [0.99, 0, (0.005, 0.01, 0.02), 0],
         {"contact": (0.4, 0.5, 0.6), "onset": (0.15, 0.2, 0.25), "recovery": (0.08, 0.1, 0.12)},
@@ -60,15 +62,16 @@ def fuzzy(value):
     return ff.triangular(*value) if isinstance(value, tuple) else value
 
 
-def setting(name):
+def setting(problem: Problem):
     """The arguments of `simulate`, a maker of crisp sweeps, and the number of fuzzy inputs."""
-    rhs, order, start, params, dt, steps = PROBLEMS[name]
+    rhs, order, start, params, dt, steps = problem
     own = {key: fuzzy(value) for key, value in params.items()}
     model = ff.System(rhs, order, states=len(start), operator="caputo", params=own, dt=dt)
     inputs = {f"initial_x{i + 1}": x for i, x in enumerate(start) if isinstance(x, tuple)} | params
-    low, _, high = np.transpose(list(inputs.values()))
+    left, peak, right = np.transpose(list(inputs.values()))
 
-    def sweep_of(points):
+    def sweep_of(points, r=0):
+        low, high = left + r * (peak - left), right + r * (peak - right)
         over = {
             k: xr.DataArray(x, dims="n")
             for k, x in zip(inputs, (low + points * (high - low)).T, strict=True)
@@ -78,15 +81,19 @@ def setting(name):
     return (model, list(map(fuzzy, start)), steps), sweep_of, len(inputs)
 
 
+def on_faces(rng, inputs):
+    """10,000 points on the corners, edges and faces of a box."""
+    points = rng.random((10_000, inputs))
+    is_free = rng.random(points.shape).argsort(axis=1) < rng.integers(0, 3, (10_000, 1))
+    return np.where(is_free, points, points.round())
+
+
 def main() -> None:
     rng, search = np.random.default_rng(0), partial(ff.simulate, method="search", progress=False)
     for name in PROBLEMS:
-        arguments, sweep_of, inputs = setting(name)
+        arguments, sweep_of, inputs = setting(PROBLEMS[name])
         ours = partial(search, *arguments)
-        # The check is 10,000 points on the box's corners, edges and faces.
-        points = rng.random((10_000, inputs))
-        is_free = rng.random(points.shape).argsort(axis=1) < rng.integers(0, 3, (10_000, 1))
-        theirs = sweep_of(np.where(is_free, points, points.round()))
+        theirs = sweep_of(on_faces(rng, inputs))
         cut, runs = ours().sel(r=0), theirs().center
         miss = np.maximum(cut.lower - runs.min("n"), runs.max("n") - cut.upper)
         worst = float((miss / (cut.upper - cut.lower + 1e-12)).max())
@@ -97,7 +104,7 @@ def main() -> None:
             f"search, {name} (misses {worst:.2%})", own, "a sweep of 10,000 points", other, ""
         )
 
-    model, start, _ = setting("two compartments")[0]
+    model, start, _ = setting(PROBLEMS["two compartments"])[0]
     short, long = best_seconds(*(partial(search, model, start, n) for n in (10_000, 100_000)))
     print_row("search, two compartments, 100,000 steps", long, "10 × 10,000 steps", 10 * short, "")
 

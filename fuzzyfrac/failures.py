@@ -115,7 +115,7 @@ class Failures(NamedTuple):
             warnings.warn(
                 f"rtol was not reached within max_runs={self.max_runs}"
                 f"{self._among(self.unsettled)}, so the cuts may be too narrow{since}. Real "
-                "trajectories reach them. More runs or narrower inputs help, except on chaos.",
+                "trajectories reach them. Narrower inputs help, and so may more runs.",
                 ToleranceWarning,
                 stacklevel,
             )

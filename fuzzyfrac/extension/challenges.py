@@ -7,19 +7,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..checks import Flags, Floats
+from ..checks import Flags, Floats, Integers
+from .heritage import FAR
 from .points import Points
 from .standings import Climb, Standings
 
 # In units of a target's slack.
-STEP = 0.6  # A step in an end, from one level to the next, that makes it suspect.
+DIP, BEND = 0.3, 3.0  # The dips that make an end suspect, after a step and at a bend.
 CARRIED, LARGE = 0.3, 1.0  # Gains that send a march on to the next level, and that repeat it.
-MARCHES = 2
+MARCHES, SLIDE_SPACING = 4, 12
+SPARSE_FROM = 5  # Inputs. With fewer, the leaders of other targets fill every corner.
+SLIDE_SHARE = 0.1  # Of the runs that an ascent may have, for all the slides to one side.
 
 
-def _challenge(standings: Standings, level: int, points: Points, sought: Flags) -> Floats:
+def _challenge(climb: Climb, points: Points) -> Floats:
     """What each target gains."""
-    before, climb = standings.best[level].copy(), Climb(standings, level, sought)
+    standings, level = climb.standings, climb.level
+    before = standings.best[level].copy()
     climb.offer(points)
     gains = np.zeros(len(before))
     if challengers := climb.finish():
@@ -28,49 +32,72 @@ def _challenge(standings: Standings, level: int, points: Points, sought: Flags) 
     return gains
 
 
-def slide(standings: Standings, level: int) -> None:
+def slide(standings: Standings, level: int, among: Flags) -> None:
     """A sharp peak is mostly a ridge, which rises until it meets a side of the box.
 
     Probes cannot follow one that slants. So jump to each side, and find the ridge again there.
     """
-    for along in range(standings.inputs if standings.leaders[level].is_sharp.any() else 0):
+    is_needed = level in standings.leaders and standings.leaders[level].is_sharp.any()
+    for along in range(standings.inputs if is_needed else 0):
         for side in (0, 1):
             leaders = standings.leaders[level]
             points, can_slide = leaders.slid(along, side)
-            if (sought := standings.budget.among_pursued(can_slide[leaders.leader])).any():
-                _challenge(standings, level, points.some(np.unique(leaders.leader[sought])), sought)
+            if (sought := standings.budget.among_pursued(among & can_slide[leaders.leader])).any():
+                climb = Climb(standings, level, sought)
+                climb.spare(SLIDE_SHARE / standings.inputs)
+                _challenge(climb, points.some(np.unique(leaders.leader[sought])))
 
 
 def march(standings: Standings, last: int) -> None:
-    """Carry peaks from level to level, inward and back, wherever an end takes an odd step."""
-    for _ in range(MARCHES):
-        gains = [_march(standings, levels) for levels in (range(last + 1), range(last, -1, -1))]
-        if not any(gains):
+    """Carry peaks from level to level, inward and back, wherever an end dips.
+
+    Targets that gain from it have peaks that are hard to find, so they get more tries.
+    """
+    is_hard = standings.budget.among_pursued(np.ones(2 * standings.values, bool))
+    for turn in range(MARCHES):
+        for level in range(turn - 1, last + 1, SLIDE_SPACING) if turn else ():
+            slide(standings, level, is_hard)
+        ways = range(last + 1), range(last, -1, -1)
+        is_hard = np.logical_or(*(_march(standings, levels, is_hard) for levels in ways))
+        if not is_hard.any():
             return
+    standings.budget.doubt(int(is_hard.reshape(2, -1).any(axis=0).argmax()))
 
 
-def _march(standings: Standings, levels: range) -> bool:
-    """Whether it gained much."""
-    is_carried, has_gained = np.zeros(2 * standings.values, bool), False
+def _march(standings: Standings, levels: range, among: Flags) -> Flags:
+    """The targets that gained much."""
+    sought, has_gained = np.zeros((2, len(among)), bool)
     for source, level in pairwise(levels):
         if source in standings.leaders and level in standings.leaders:
-            is_suspect = _shortfall(standings, source, level) > STEP * standings.slack(level)
-            if (sought := standings.budget.among_pursued(is_carried | is_suspect)).any():
+            suspects = _suspects(standings, source, level)
+            sought[suspects[among[suspects]]] = True
+            if (sought := standings.budget.among_pursued(sought)).any():
                 points = standings.leaders[source].moved_to(standings.boxes[level], sought)
-                gains = _challenge(standings, level, points, sought)
-                is_carried, has_gained = gains > CARRIED, has_gained or bool((gains > LARGE).any())
+                gains = _challenge(Climb(standings, level, sought), points)
+                sought, has_gained = gains > CARRIED, has_gained | (gains > LARGE)
     return has_gained
 
 
-def _shortfall(standings: Standings, source: int, level: int) -> Floats:
-    """How much less each end rises from `source` to `level` than the steps beside suggest."""
-    best, sizes, step = standings.best, standings.sizes, level - source
-    rises = [
-        (best[b] - best[a]) * ((sizes[level] - sizes[source]) / (sizes[b] - sizes[a]))
-        for a, b in ((source - step, source), (level, level + step))
-        if min(a, b) >= 0 and max(a, b) < len(sizes) and sizes[a] != sizes[b]
-    ]
-    expected = np.minimum(rises[0], rises[-1]) if rises else -np.inf
-    if step < 0:  # A wider cut holds all of a narrower one.
-        expected = np.maximum(expected, 0)
-    return np.asarray(expected + best[source] - best[level])
+def _suspects(standings: Standings, source: int, level: int) -> Integers:
+    """The targets that may have a higher peak at `level`, near their leaders at `source`."""
+    best, least, beyond = standings.best, DIP * standings.slack(level), 2 * level - source
+    is_suspect = best[max(source, level)] > best[level] + least  # A wider cut holds a narrower.
+    dips = _dip(standings, level)
+    if len(low := np.flatnonzero(dips > least)):
+        # A step down has lost a peak. A mere bend is where one peak hands over to another.
+        is_step = ~(_dip(standings, source, low) > -least[low])
+        is_suspect[low[is_step]] = True
+        if standings.inputs >= SPARSE_FROM and beyond in standings.leaders:
+            low = low[dips[low] > BEND / DIP * least[low]]
+            a, b = (standings.leaders[x].of_targets(low) for x in (source, beyond))
+            is_suspect[low[(abs(a - b) > FAR).sum(axis=1) > 1]] = True  # A third may lie between.
+    return np.flatnonzero(is_suspect)
+
+
+def _dip(standings: Standings, level: int, targets: Integers | slice = slice(None)) -> Floats:
+    """How far these ends lie below the line between their neighbours; NaN if there is none."""
+    if not 0 < level < len(standings.sizes) - 1:
+        return np.nan * standings.best[level, targets]
+    wide, own, narrow = standings.sizes[level - 1 : level + 2]
+    outer, middle, inner = standings.best[level - 1 : level + 2, targets]
+    return np.asarray(outer - middle + (wide - own) / (wide - narrow or 1) * (inner - outer))

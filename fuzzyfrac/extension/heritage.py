@@ -30,6 +30,9 @@ class Leaders(NamedTuple):
         leader = np.where(where, other.leader.astype(np.int64) + len(self.points.at), self.leader)
         return Leaders.of(self.box, Points.joined(self.points, other.points), leader)
 
+    def of_targets(self, targets: Integers) -> Floats:
+        return np.asarray(self.points.at[self.leader[targets]])
+
     def moved_to(self, box: Box, targets: Flags) -> Points:
         """These targets' leaders, as they might lie in the box of a neighbouring level."""
         own = self.points.some(np.unique(self.leader[targets]))

@@ -54,7 +54,7 @@ def _finish(climb: Climb, depth: int) -> Searched:
     if leaders := climb.finish():
         standings.leaders[level] = leaders
         if depth < SLIDE_DEPTH:
-            slide(standings, level)
+            slide(standings, level, climb.ascent.is_sought)
     standings.pool.report(1 / len(standings.boxes))
     return Searched(level, climb.ascent.firm)
 
@@ -100,6 +100,7 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
     climb = Climb(standings, level, sought, np.where(outer.firm == inner.firm, outer.firm, LOOSE))
     if depth >= DEPTH:
         climb.ascent.is_sought = budget.among_pursued(climb.ascent.is_sought)
+    before = budget.spent
     climb.offer(_inherited(standings, level, heritage, climb.limit - budget.spent))
     inherited = standings.best[level].copy()
     if sought is None:
@@ -109,7 +110,8 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
     missed = (standings.best[level] - inherited) / standings.slack(level)
     missed[~budget.among_pursued(standings.best[level] < np.inf)] = 0
     is_shallow = depth + 1 < (THOROUGH_DEPTH if standings.is_thorough else DEPTH)
-    again = None if is_shallow or missed.max() > ROUGH else missed > MISSED
+    is_rough = missed.max() > ROUGH and (budget.spent - before) * 2 ** (depth + 3) < budget.left
+    again = None if is_shallow or is_rough else missed > MISSED
     return [Gap(outer, middle, again, depth + 1), Gap(middle, inner, again, depth + 1)]
 
 

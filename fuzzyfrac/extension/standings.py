@@ -98,6 +98,7 @@ class Climb:
         """For the `sought` targets, or for all. `held` comes from the levels on either side."""
         self.standings, self.level, self.budget = standings, level, standings.budget
         self.limit, shape = self.budget.limit(), (standings.inputs, 2 * standings.values)
+        self._is_needed = True
         self.ascent = Ascent(
             np.ones(shape[1], bool) if sought is None else sought,
             np.full(shape, LOOSE, np.int8) if held is None else held,
@@ -105,7 +106,14 @@ class Climb:
             is_thrifty=held is not None and not standings.is_thorough,
         )
 
+    def spare(self, share: float) -> None:
+        """Make do with part of the runs. Nothing is then in doubt if they give out."""
+        self.limit = self.budget.spent + int(share * (self.limit - self.budget.spent))
+        self._is_needed = False
+
     def offer(self, points: Points) -> None:
+        if not self._is_needed:
+            points = points.some(slice(self.limit - self.budget.spent))
         self._run(self.budget.afford(points, self.limit))
 
     def _run(self, points: Points, watch: Watch = NO_WATCH) -> None:
@@ -131,7 +139,7 @@ class Climb:
         while self.probe():
             if budget.spent <= cheap or not reached_cheaply:
                 reached_cheaply = ascent.first_waiting()
-        if ascent.waiting().any():
+        if self._is_needed and ascent.waiting().any():
             budget.give_up(min(reached_cheaply, ascent.first_waiting()))
         box = self.standings.boxes[self.level]
         return Leaders.of(box, ascent.points, ascent.leader) if len(ascent.points.at) else None
