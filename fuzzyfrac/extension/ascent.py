@@ -79,9 +79,11 @@ class Ascent:
     def waiting(self) -> Flags:
         return np.asarray(self.is_open & self.is_sought & (abs(self.led) < np.inf))
 
-    def first_waiting(self) -> int:
-        """The first value that is not settled, or else their number."""
-        return int(np.append(self.waiting().reshape(2, -1).any(axis=0), True).argmax())
+    def first_beyond(self, leaders: int) -> int:
+        """The first value that is not settled, or that the first so many leaders do not reach."""
+        firsts = np.sort(np.unique(self.leader.reshape(2, -1).T, return_index=True)[1]) // 2
+        waiting = np.flatnonzero(self.waiting().reshape(2, -1).any(axis=0))
+        return int(min([waiting[0], *firsts[leaders : leaders + 1]]))
 
     def next_round(self, most_runs: int) -> Round | None:
         if not len(targets := np.flatnonzero(self.waiting())):

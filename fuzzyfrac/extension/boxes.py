@@ -40,7 +40,7 @@ class Budget(NamedTuple):
     """Counts of boxes."""
 
     most: int
-    before_search: int  # They cost about as much as a search does.
+    before_search: int  # They cost about as much as a search may.
     while_infinite: int  # If some bound is still infinite after these, no more are tried.
 
 

@@ -16,7 +16,9 @@ class Budget:
     def __init__(
         self, max_runs: int | None, seconds: float, inputs: int, levels: int, values: int
     ) -> None:
-        default = max(FEWEST_DEFAULT_RUNS, int(DEFAULT_SECONDS / (seconds + OVERHEAD_SECONDS)))
+        in_time = int(DEFAULT_SECONDS / (seconds + OVERHEAD_SECONDS))
+        self.is_dear = in_time < FEWEST_DEFAULT_RUNS  # Then no run is spent on a lost cause.
+        default = max(FEWEST_DEFAULT_RUNS, in_time)
         self.max_runs = max_runs or default * math.ceil(inputs / 8) + 500 * levels
         self.spent, self._shares, self._values = 0, 2 if levels < 8 else 6, values
         self._doubted = [values]  # A list, since threads add to it.

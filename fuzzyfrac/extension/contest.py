@@ -43,7 +43,10 @@ FEWEST_PER_CALL = 16
 
 
 class Watch(NamedTuple, Generic[F, I]):
-    """Heights to note whether they win or not. Each follower sees its leader's probes."""
+    """Heights to note whether they win or not. Each follower sees its leader's probes.
+
+    Those must be run far enough to compete for it.
+    """
 
     follower: I  # (end, value): a number, or -1.
     leader: I  # (follower,)

@@ -135,7 +135,7 @@ def _superpose(inputs: Inputs, center: Floats, pool: Pool, best: Floats) -> None
 
 
 def typical_seconds(runs: Runs, levels: int) -> float:
-    return 0.02 + (5000 + 100 * levels) * runs.seconds
+    return 0.04 + (5000 + 100 * levels) * runs.seconds
 
 
 def for_each_point(work: Callable[[int, Pool], Failures], points: int, pool: Pool) -> Failures:

@@ -14,6 +14,7 @@ from .heritage import Leaders
 from .points import Box, Points
 
 RUNS_PER_ROUND = 4096
+RUNS_PER_LEADER = 100  # For each input, over all levels.
 FEW_VALUES = 1024  # They share few runs, and so stall more.
 
 
@@ -99,8 +100,9 @@ class Climb:
         self.standings, self.level, self.budget = standings, level, standings.budget
         self.limit, shape = self.budget.limit(), (standings.inputs, 2 * standings.values)
         self._is_needed = True
+        sought = np.ones(shape[1], bool) if sought is None else sought
         self.ascent = Ascent(
-            np.ones(shape[1], bool) if sought is None else sought,
+            self.budget.among_pursued(sought) if self.budget.is_dear else sought,
             np.full(shape, LOOSE, np.int8) if held is None else held,
             is_smooth=standings.function.is_smooth,
             is_thrifty=held is not None and not standings.is_thorough,
@@ -124,7 +126,8 @@ class Climb:
 
     def probe(self) -> bool:
         """One round. False if there is no more to do, or no runs to do it with."""
-        probes = self.ascent.next_round(RUNS_PER_ROUND)
+        # Rounds shrink as the runs give out, so that the earliest values still settle.
+        probes = self.ascent.next_round(min(RUNS_PER_ROUND, (self.limit - self.budget.spent) // 16))
         if probes is None or self.budget.spent + len(probes.points.at) > self.limit:
             return False
         self._run(self.budget.afford(probes.points, self.limit), probes.watch)
@@ -133,13 +136,12 @@ class Climb:
 
     def finish(self) -> Leaders | None:
         """Climb as far as the runs allow. None if there were none at all."""
-        ascent, budget = self.ascent, self.budget
-        # If this level runs out, most others are searched only as far as it got cheaply.
-        cheap, reached_cheaply = budget.spent + (self.limit - budget.spent) // 32, 0
+        ascent, runs = self.ascent, self.limit - self.budget.spent
         while self.probe():
-            if budget.spent <= cheap or not reached_cheaply:
-                reached_cheaply = ascent.first_waiting()
+            pass
         if self._is_needed and ascent.waiting().any():
-            budget.give_up(min(reached_cheaply, ascent.first_waiting()))
+            # Most other levels are then searched only as far as a few leaders go.
+            few = runs // (RUNS_PER_LEADER * ascent.inputs)
+            self.budget.give_up(ascent.first_beyond(few))
         box = self.standings.boxes[self.level]
         return Leaders.of(box, ascent.points, ascent.leader) if len(ascent.points.at) else None

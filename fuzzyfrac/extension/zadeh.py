@@ -9,9 +9,9 @@ from ..engine.schedule import Batch, seconds_per_column
 from ..failures import Failures
 from ..jit import LANES
 from ..threads import Pool
-from .boxes import Bisection, Budget, mean_columns
+from .boxes import SEARCH_SECONDS, Bisection, Budget, mean_columns
 from .runs import Runs
-from .search import Inputs, for_each_point, typical_seconds
+from .search import Inputs, for_each_point
 
 BUDGET_SECONDS = 8.0  # Of one thread, by the engine's rough estimate. This sets max_boxes.
 
@@ -70,5 +70,4 @@ def _budget(batch: Batch, runs: Runs, inputs: int, levels: int, max_boxes: int |
     )
     require_memory(64.0 * packs, 'one box of method="zadeh" (max_boxes=1)', way_out)
     most = max_boxes or LANES * int(BUDGET_SECONDS / seconds)
-    before_search = int(LANES * 4 * typical_seconds(runs, levels) / seconds)
-    return Budget(most, before_search, max_boxes or most // 4)
+    return Budget(most, int(LANES * SEARCH_SECONDS / seconds), max_boxes or most // 4)

@@ -163,4 +163,7 @@ def different_output(job: Job, stored: Outputs, now: Probe) -> str | None:
     is_rounding = are_close(stored["unreduced"], outputs["unreduced"], 1e-9)
     if is_rounding or stored["release"] == outputs["release"]:
         return None
+    # Each release finds such cuts in its own way, and only to rtol. The centres' sums come first.
+    if job.options.has_rtol and are_close(stored["unreduced"][:2], outputs["unreduced"][:2], 1e-9):
+        return None
     return f"outcome, from fuzzyfrac {stored['release']} (by chaos, or a fault fixed since)"

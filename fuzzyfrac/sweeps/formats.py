@@ -53,9 +53,10 @@ class Format(ABC):
 
 
 def refusal(folder: Folder, difference: str, detail: str = "") -> ValueError:
+    article = "" if difference.endswith("s") else "a "
     return ValueError(
-        f"{folder} holds a sweep with a different {difference}{detail}. Repeat the call that made "
-        f"it, or choose a new path. {how_to_read(folder)}"
+        f"{folder} holds a sweep with {article}different {difference}{detail}. Repeat the call "
+        f"that made it, or choose a new path. {how_to_read(folder)}"
     )
 
 

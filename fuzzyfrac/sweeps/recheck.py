@@ -26,6 +26,7 @@ class Disagreement(Exception):
 class Recheck:
     job: Job
     chunks: Chunks
+    is_same_release: bool  # If not, cuts that have an rtol need agree only to that.
 
     def __call__(self, number: int, pool: Pool) -> None:
         unreduced = self.job.unreduced(self.job.region(number), pool)[0]
@@ -69,12 +70,24 @@ class Recheck:
                 for key, x in unreduced.data_vars.items()
             }
             with np.errstate(all="ignore"):
+                if self.job.options.has_rtol and not self.is_same_release:
+                    jittered |= self._stretched(unreduced, rng)
                 try:
                     moved = self.job.reduced(unreduced.copy(data=jittered))[name].values
                 except Exception:  # It may refuse cuts that no longer nest.
                     break
                 slack = np.fmax(slack, np.nan_to_num(abs(moved.astype(float) - values), posinf=0))
         return slack
+
+    def _stretched(self, unreduced: xr.Dataset, rng: np.random.Generator) -> dict[Hashable, Floats]:
+        """Each end, moved by a few times what rtol allows."""
+        widest = (unreduced.upper - unreduced.lower).values[..., :1]
+        reach = 3 * self.job.options.rtol * np.nan_to_num(widest, posinf=0)
+        ends = {key: x.values for key, x in unreduced.data_vars.items() if "r" in x.dims}
+        return {
+            key: x + reach * rng.choice([-1, 1], reach.shape) * rng.uniform(0.5, 1, reach.shape)
+            for key, x in ends.items()
+        }
 
 
 def _agree(stored: Values, values: Values, slack: Floats) -> NDArray[np.bool_]:

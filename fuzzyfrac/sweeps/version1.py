@@ -46,7 +46,7 @@ class Version1(Format):
         kinds = (numbers, self._at_order_one(numbers), *gaps)
         chosen = sorted({number for kind in kinds for number in _spread(kind)})
         try:
-            each_block(Recheck(self.job, self.chunks), chosen, pool)
+            each_block(Recheck(self.job, self.chunks, is_same_release=False), chosen, pool)
         except Disagreement as error:
             raise ValueError(
                 f"{self.folder} has format version 1, and disagrees with this call: {error}. "

@@ -122,8 +122,9 @@ class Version2(Format):
                 f"{len(whole):,} stored blocks again, to check that they still hold.",
                 stacklevel=4,
             )
+            is_same_release = self.manifest["outputs"]["release"] == self.sample.outputs["release"]
             try:
-                each_block(Recheck(self.job, self.chunks), whole, pool)
+                each_block(Recheck(self.job, self.chunks, is_same_release), whole, pool)
             except Disagreement as error:
                 raise refusal(self.folder, self.doubts[0], f": {error}") from None
         return whole

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -71,6 +72,75 @@ def test_against_a_dense_grid_of_literal_runs(case):
         assert_within_rtol(last.sel(r=r), lower[-1:], upper[-1:])
         # The grid is itself a little narrow, but not by much.
         assert (sol.upper - sol.lower).sel(r=r).sum() <= 1.02 * (upper - lower).sum()
+
+
+def test_a_peak_that_moves_unevenly_between_levels():
+    def rhs(t, x, p):
+        return [x[1], np.clip(-p["a"] * x[0] - p["c"] * x[1], -0.3, p["b"])]
+
+    params = {"a": T(1, 2, 3), "b": T(0.1, 0.3, 0.5), "c": T(0.3, 0.6, 1)}
+    start = T([0.8, 0], [1, 0], [1.3, 0])
+    sol = ff.simulate(system(rhs, 0.9, 2, params, 0.04), start, 700, method="search")
+    for r in (0.08, 0.14):
+        edge = {"a": np.linspace(*params["a"].cut(r), 201)}
+        edge |= {name: params[name].cut(r)[0] for name in "bc"}
+        starts = np.outer(start.cut(r)[1], np.ones(201))
+        runs = direct(lambda t, x, p=edge: rhs(t, x, p), 0.9, starts, 700, "caputo", 0.04)
+        assert_holds(sol.sel(r=r), runs)
+
+
+def assert_holds(cut, runs):
+    """For runs that need not reach both ends."""
+    slack = 0.01 * (cut.upper - cut.lower) + 1e-12
+    assert (cut.lower - slack <= runs.min(axis=-1)).all()
+    assert (cut.upper + slack >= runs.max(axis=-1)).all()
+
+
+def test_a_corner_that_leads_at_a_few_levels_only():
+    rng = np.random.default_rng(15)
+    weights = rng.normal(0, 2 / np.sqrt(states := rng.integers(3, 9)), (states, states))
+    peaks = rng.uniform(-0.9, 0.9, states)
+    start, model = T(peaks - 0.3, peaks, peaks + 0.3), lambda t, x, p=None: weights @ np.tanh(x) - x
+    sol = ff.simulate(system(model, 0.8, int(states), dt=0.1), start, 150, method="search")
+    for r in (0.43, 0.46, 0.5, 0.6):
+        corners = np.transpose(list(itertools.product(*zip(*start.cut(r), strict=True))))
+        assert_holds(sol.sel(r=r), direct(model, 0.8, corners, 150, "caputo", 0.1))
+
+
+def test_a_slanting_ridge_is_followed_to_its_end():
+    """The peak of b c - 100 |a - 0.37 b| is at the largest b and c, on a slanting ridge."""
+    params = {"a": T(-1, 0, 1), "b": T(-1, 0, 1), "c": T(0, 0.5, 1)}
+
+    def rhs(t, x, p):
+        return [0.5 + p["b"] * p["c"] - 100 * abs(p["a"] - 0.37 * p["b"]) - x[0]]
+
+    outputs = {"height": lambda t, x, p: np.maximum(x[0], 0)}
+    model = system(rhs, 1, 1, params, outputs=outputs)
+    cut = ff.simulate(model, 0, 1, method="search").sel(state="height", t=1)
+    exact = 0.5 + params["b"].cut(cut.r)[1] * params["c"].cut(cut.r)[1]
+    assert (exact - cut.upper <= 0.01 * (exact - cut.lower) + 1e-12).all()
+    assert (cut.upper <= exact + 1e-12).all()
+
+
+@pytest.mark.filterwarnings("ignore::fuzzyfrac.ToleranceWarning")
+@settings(max_examples=25)
+@given(st.integers(1, 30_000), st.sampled_from([2, 5, 30]))
+def test_few_runs_give_cuts_that_are_narrow_but_real(max_runs, levels):
+    call = (FIGURES, FIGURES_START, 12)
+    sol = ff.simulate(*call, method="search", levels=levels, max_runs=max_runs)
+    bounds = ff.simulate(*call, method="zadeh", levels=levels)
+    assert_nested(sol)
+    assert ((bounds.lower - 1e-12 <= sol.lower) & (sol.upper <= bounds.upper + 1e-12)).all()
+
+
+def test_a_long_search_needs_little_more_memory_than_its_result():
+    model = system(lambda t, x, p: -p["k"] * x * x, 0.7, 1, {"k": T(0.5, 1, 2)}, 0.01)
+    ff.simulate(model, T(1, 2, 3), 5, method="search")
+    tracemalloc.start()
+    sol = ff.simulate(model, T(1, 2, 3), 20_000, method="search")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * sol.nbytes
 
 
 def test_every_level_lies_inside_the_guaranteed_bounds_and_near_them():

@@ -128,3 +128,23 @@ def test_a_large_store_of_version_1_is_checked_in_part(tmp_path, monkeypatch):
         ff.sweep(**CALLS["network"], store=store)
     (store / "width/c/1/0").unlink()
     assert_refused(store, CALLS["network"], "is missing")
+
+
+@pytest.mark.parametrize(("version", "method"), [(1, "zadeh"), (2, "zadeh"), (2, "search")])
+def test_cuts_that_another_release_found_need_agree_only_to_rtol(tmp_path, version, method):
+    store, call = unpacked(version, method, tmp_path), CALLS[method]
+    before, stored = contents(store), xr.open_zarr(store).width.values
+    np.testing.assert_array_equal(ff.sweep(**call, store=store).width, stored)
+    assert abs(ff.sweep(**call).width - stored).max() < 0.02 * stored.max()
+    assert contents(store) == before
+    assert_refused(store, call | {"model": call["model"].replace(bias_x1=0.2)}, "different model")
+
+
+def test_such_cuts_pass_a_recheck_unless_they_are_far_off(tmp_path, monkeypatch):
+    store = unpacked(2, "search", tmp_path)
+    monkeypatch.setattr(stored_sweeps, "LIMIT", 0.3001)
+    with pytest.warns(UserWarning, match="Computing the .* again"):
+        assert ff.sweep(**CALLS["search"], store=store).width.notnull().all()
+    store = unpacked(1, "zadeh", tmp_path)
+    overwrite(store / "width", ..., 2 * xr.open_zarr(store).width.values)
+    assert_refused(store, CALLS["zadeh"], "disagrees")

@@ -108,12 +108,21 @@ class BoxLoop(TiledLoop):
         # A generator is zero before the step that makes it.
         for array in (self.affine.rows, self.affine.blame, self.memory.tables):
             array.fill(0.0)
+        self.forms.fill(np.nan)
         super().load()
         for leaf, lane, source in self.varying_cells():
             side, cells = self.input_of[source], self.affine.rows.lanes
             with when(side >= 0):
                 cells[leaf, 0, lane] += self.boxes.middle[self._box(lane), side]
                 cells[leaf, 1 + side, lane] = self.boxes.half[self._box(lane), side]
+
+    def stop_step(self, window: Window[Doubles, Int]) -> Int:
+        """Once no box has a finite state, the steps that are left would cost most and say least."""
+        has_finite = Variable(0.0)
+        for number in loop(self.program.carried.shape[0]):
+            size = magnitude(self.state(number), 0, self.width)
+            has_finite.value = where(size < np.inf, 1.0, has_finite.value)
+        return choose((has_finite.value > 0).any(), window.stop_step, window.first_step)
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         form = self.forms.at(*index)
