@@ -5,11 +5,12 @@ are computed beside its centre: its levels, or its derivatives.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
+from functools import partial
 from typing import Generic, NamedTuple
 
-from ..jit import LANES, Doubles, Index, Int, N, Pack, choose, loop, when
+from ..jit import LANES, Doubles, Index, Int, N, Pack, choose, loop, smaller, when
 from ..threads import balance
 from .panels import MOST_LEVELS
 
@@ -73,18 +74,27 @@ class Tile:
     def companion(self, column: Index, lane: Index) -> Int:
         return self.first_companion + column * self.per_column + choose(self.by_companion, lane, 0)
 
-    def columns(self) -> Iterator[Int]:
-        """Those that are more than padding."""
-        for column in loop(self.tiling.columns):
-            with when(self.companion(column, 0) < self.tiling.companions):
-                yield column
+    def writers(
+        self, index: tuple[Index, ...], *outs: Doubles
+    ) -> Iterator[tuple[Int, list[Callable[[Pack], None]]]]:
+        """Each column that is more than padding, and what stores its companions in each of `outs`.
 
-    def write(self, out: Doubles, index: tuple[Index, ...], column: Int, pack: Pack) -> None:
-        """Store companions in `out`, which is (point, *index, companion)."""
-        place = (self.first_point, *index, self.companion(column, 0))
-        if index:  # A long result is not in the cache, and the processor does not foresee it.
-            out.prefetch(place, 2 * out.at(0, 0).size + LANES - 1)
-        self._write(out, place, pack)
+        Those are shaped (point, *index, companion).
+        """
+        left = self.tiling.companions - self.first_companion
+        columns = smaller(self.tiling.columns, (left + self.per_column - 1) // self.per_column)
+        count, stride = self._spread(outs[0], (self.first_point, *index, self.first_companion))
+        rows = [out.at(self.first_point, *index) for out in outs]
+        ahead = 2 * outs[0].at(0, 0).size + LANES - 1
+
+        def store(row: Doubles, column: Int, pack: Pack) -> None:
+            place = self.first_companion + column * self.per_column
+            if index:  # A long result is not in the cache, and the processor does not foresee it.
+                row.prefetch(place, ahead)
+            row.write(place, pack, count - choose(self.by_companion, column * LANES, 0), stride)
+
+        for column in loop(columns):
+            yield column, [partial(store, row, column) for row in rows]
 
     def write_center(
         self, out: Doubles, index: tuple[Index, ...], group: Index, pack: Pack
@@ -92,11 +102,13 @@ class Tile:
         """Store centres in `out`, which is (point, *index)."""
         first = self.point(group, 0)
         with when((self.first_companion == 0) & (first < out.shape[0])):
-            self._write(out.part(0, *out.shape, 1), (first, *index, 0), pack)
+            cells, place = out.part(0, *out.shape, 1), (first, *index, 0)
+            cells.write(place, pack, *self._spread(cells, place))
 
-    def _write(self, out: Doubles, place: tuple[Index, ...], pack: Pack) -> None:
+    def _spread(self, out: Doubles, place: tuple[Index, ...]) -> tuple[Int, Int]:
+        """How many lanes `out` has room for from this place on, and how far apart they go."""
         left = [size - position for size, position in zip(out.shape, place, strict=True)]
         states = left[-2] if len(place) > 2 else 1
         count = choose(self.by_point, left[0], choose(self.by_companion, left[-1], states))
         stride = choose(self.by_point, out.at(0).size, choose(self.by_companion, 1, out.shape[-1]))
-        out.write(place, pack, count, stride)
+        return count, stride

@@ -141,6 +141,11 @@ class Pack(Value):
         """That lane's value, in every lane."""
         return Pack(splat(emitter.builder.extract_element(self.code, Int.of(number).code)))
 
+    def after(self, earlier: Pack) -> Pack:
+        """Each lane's predecessor, where this pack follows that one."""
+        lanes = ir.VectorType(ir.IntType(32), LANES)(list(range(LANES - 1, 2 * LANES - 1)))
+        return Pack(emitter.builder.shuffle_vector(earlier.code, self.code, lanes))
+
     def apply(self, intrinsic: str, *others: Pack) -> Pack:
         return Pack(call(f"{intrinsic}.v{LANES}f64", PACK, self.code, *(x.code for x in others)))
 

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from ...jit import (
+    LANES,
     Doubles,
     F,
     Int,
@@ -30,10 +31,11 @@ from ...operations import Cut, Operation
 from ...program.instructions import WIDE, Instruction
 from ...threads import Pool
 from ..loop import Run, Window
-from ..nesting import restore_nesting
+from ..nesting import OUTSIDE, restore_nesting
 from ..panels import MOST_LEVELS, Board, Panels
 from ..problem import Code
 from ..schedule import Batch, plan
+from ..tiles import Along
 from .crisp import CenterLoop, Trajectories
 from .evaluator import Evaluator, Matrix
 
@@ -157,7 +159,10 @@ class CutLoop(CenterLoop):
         spreads: Spreads[Doubles],
         states: Int,
         out: Envelopes[Doubles],
+        has_crossed: Ints,
     ) -> None:
+        """`has_crossed` is set if a cut falls outside the one before it in the same tile."""
+        self.has_crossed = has_crossed
         super().__init__(scratch, cuts, run, Trajectories(out.center, out.diverged_at))
         self.cuts, self.spreads, self.states, self.out = cuts, spreads, states, out
         self.lost_at = scratch.packs(cuts.levels)
@@ -184,16 +189,22 @@ class CutLoop(CenterLoop):
         super().write(index, result)
         # A centre that has failed has no cut either.
         unbounded = where(self.diverged_at[0] < 0, 0 * result[0] + np.inf, np.nan)
-        for k in self.tile.columns():
+        wider, crossed = (Variable(-np.inf), Variable(np.inf)), Variable(0.0)
+        for k, stores in self.tile.writers(index, self.out.lower, self.out.upper):
             lower, upper = self.cuts.ends(result, k)
             bounded = (self.lost_at[k] < 0) & (0 * lower + 0 * upper == 0)
-            self.tile.write(self.out.lower, index, k, where(bounded, lower, -unbounded))
-            self.tile.write(self.out.upper, index, k, where(bounded, upper, unbounded))
+            ends = where(bounded, lower, -unbounded), where(bounded, upper, unbounded)
+            for store, end, last, outside in zip(stores, ends, wider, OUTSIDE, strict=True):
+                store(end)
+                before = where(self.tile.by_companion, end.after(last.value), last.value)
+                crossed.value, last.value = where(outside(end, before), 1.0, crossed.value), end
+        with when((crossed.value > 0).any()):
+            self.has_crossed[0] = 1
 
     def finish(self) -> None:
         super().finish()
-        for k in self.tile.columns():
-            self.tile.write(self.out.lost_at, (), k, self.lost_at[k])
+        for k, (store,) in self.tile.writers((), self.out.lost_at):
+            store(self.lost_at[k])
 
 
 @kernel
@@ -204,11 +215,12 @@ def hukuhara(
     spreads: Spreads[Doubles],
     states: Int,
     out: Envelopes[Doubles],
+    has_crossed: Ints,
     board: Board[Doubles, Ints, Int] | None = None,
 ) -> None:
     panels = board and Panels(board, run.code.matrices, range(1, MOST_LEVELS + 1))
     cuts = Cuts(scratch, run.code, run.tiling.columns, panels)
-    CutLoop(scratch, cuts, run, spreads, states, out).run_window(window)
+    CutLoop(scratch, cuts, run, spreads, states, out, has_crossed).run_window(window)
 
 
 def empty_envelopes(shape: tuple[int, int, int], levels: int) -> Envelopes:
@@ -221,5 +233,8 @@ def fill_envelopes(out: Envelopes, batch: Batch, spreads: Spreads, pool: Pool) -
     if job.run.tiling.slices > 1 and out.lower.nbytes > WORTH_TOUCHING:
         # Slices write to the same pages at the same time, and each would wait for all of them.
         pool.each(lambda ends, _: ends.ravel()[::512].fill(0.0), [out.lower, out.upper])
-    job.execute(hukuhara, pool, lambda _: (spreads, batch.problem.step.states, out))
-    restore_nesting(out.lower, out.upper, pool)
+    has_crossed, tiling = np.zeros(1, np.int64), job.run.tiling
+    job.execute(hukuhara, pool, lambda _: (spreads, batch.problem.step.states, out, has_crossed))
+    if has_crossed or tiling.slices > 1:
+        in_order = tiling.columns * (LANES if tiling.along == Along.COMPANIONS else 1)
+        restore_nesting(out.lower, out.upper, pool, 1 if has_crossed else in_order)

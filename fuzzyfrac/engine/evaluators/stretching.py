@@ -128,8 +128,8 @@ class StretchLoop(CenterLoop):
             self.frame.renew(lanes, self.carried())
 
     def record(self) -> None:
-        for k in loop(self.frame.count):
-            self.tile.write(self.out.logs, (self.kept_row.value,), k, self.frame.log_length(k))
+        for k, (store,) in self.tile.writers((self.kept_row.value,), self.out.logs):
+            store(self.frame.log_length(k))
         super().record()
 
 

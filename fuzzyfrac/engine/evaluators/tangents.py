@@ -103,9 +103,8 @@ class TangentLoop(CenterLoop):
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         super().write(index, result)
-        for k in self.tile.columns():
-            slope = where(self.diverged_at[0] < 0, result[1 + k], np.nan)
-            self.tile.write(self.out.slopes, index, k, slope)
+        for k, (store,) in self.tile.writers(index, self.out.slopes):
+            store(where(self.diverged_at[0] < 0, result[1 + k], np.nan))
 
 
 @kernel
