@@ -11,7 +11,7 @@ from ..threads import Pool
 
 VALUES_PER_CALL = 2**20
 OUTSIDE = operator.lt, operator.gt  # For the lower ends, and for the upper.
-ROWS_AHEAD = 8  # Left to itself, the processor fetches them at half the speed.
+ROWS_AHEAD = 32  # Left to itself, the processor fetches them at half the speed.
 
 
 @kernel
@@ -36,7 +36,8 @@ def nest(scratch: Scratch, lower: Doubles, upper: Doubles, moved: Doubles, in_or
 def restore_nesting(lower: Floats, upper: Floats, pool: Pool, in_order: int = 1) -> Floats:
     """Widen each cut, in place, until it holds the narrower ones. Levels are the last axis.
 
-    Each run of `in_order` levels is known to nest. Returns, for each set of cuts, the most that an end moved.
+    Each run of `in_order` levels is known to nest, so only the seams between runs are checked.
+    Returns, for each set of cuts, the most that an end moved.
     """
     moved = np.zeros(lower.shape[:-1])
     levels = lower.shape[-1]

@@ -67,6 +67,9 @@ class Tile:
         self.per_column = choose(self.by_companion, LANES, 1)  # Companions.
         self.first_point = number // tiling.slices * choose(self.by_point, LANES * tiling.groups, 1)
         self.first_companion = number % tiling.slices * tiling.columns * self.per_column
+        left = tiling.companions - self.first_companion
+        # The last slice may need fewer.
+        self.columns = smaller(tiling.columns, (left + self.per_column - 1) // self.per_column)
 
     def point(self, group: Index, lane: Index) -> Int:
         return self.first_point + group * LANES + choose(self.by_point, lane, 0)
@@ -77,12 +80,10 @@ class Tile:
     def writers(
         self, index: tuple[Index, ...], *outs: Doubles
     ) -> Iterator[tuple[Int, list[Callable[[Pack], None]]]]:
-        """Each column that is more than padding, and what stores its companions in each of `outs`.
+        """Each column, and what stores its companions in each of `outs`.
 
         Those are shaped (point, *index, companion).
         """
-        left = self.tiling.companions - self.first_companion
-        columns = smaller(self.tiling.columns, (left + self.per_column - 1) // self.per_column)
         count, stride = self._spread(outs[0], (self.first_point, *index, self.first_companion))
         rows = [out.at(self.first_point, *index) for out in outs]
         ahead = 2 * outs[0].at(0, 0).size + LANES - 1
@@ -93,7 +94,7 @@ class Tile:
                 row.prefetch(place, ahead)
             row.write(place, pack, count - choose(self.by_companion, column * LANES, 0), stride)
 
-        for column in loop(columns):
+        for column in loop(self.columns):
             yield column, [partial(store, row, column) for row in rows]
 
     def write_center(

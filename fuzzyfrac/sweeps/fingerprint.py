@@ -18,6 +18,7 @@ from .functions import Identity, identify, unchanged
 from .job import Job
 
 MAX_FORCING_TIMES = 2**16
+EQUALLY_RIGHT = {"0.2.0", "0.3.0"}  # Releases between which no fault in the runs was fixed.
 
 
 def arguments(job: Job) -> dict[str, str]:
@@ -159,11 +160,10 @@ def different_output(job: Job, stored: Outputs, now: Probe) -> str | None:
         # A reduce that draws random numbers does not even agree with itself.
         is_repeatable = are_close(_summary(job.reduced(now.unreduced)), outputs["reduced"], 1e-11)
         return "reduce" if is_repeatable else None
-    # The runs themselves differ. In the same release, chaos has magnified another CPU's rounding.
+    # The runs themselves differ. Chaos magnifies the rounding of another CPU or release, and each
+    # release finds the cuts that have an rtol in its own way.
     is_rounding = are_close(stored["unreduced"], outputs["unreduced"], 1e-9)
-    if is_rounding or stored["release"] == outputs["release"]:
-        return None
-    # Each release finds such cuts in its own way, and only to rtol. The centres' sums come first.
-    if job.options.has_rtol and are_close(stored["unreduced"][:2], outputs["unreduced"][:2], 1e-9):
+    releases = {stored["release"], outputs["release"]}
+    if is_rounding or len(releases) == 1 or releases <= EQUALLY_RIGHT:
         return None
     return f"outcome, from fuzzyfrac {stored['release']} (by chaos, or a fault fixed since)"

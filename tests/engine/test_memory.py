@@ -20,7 +20,7 @@ def weight(order, k):
 
 
 def test_the_weights_on_both_sides_of_every_tiers_boundary():
-    edges = [16, 64, 80, 256, 512, 2**16, 2**16 + 256, 2**17, 3 * 2**20]
+    edges = [16, 32, 64, 80, 96, 256, 512, 2**16, 2**16 + 256, 2**17, 3 * 2**20]
     lags = np.add.outer(edges, [-1, 0, 1]).ravel()
     network = ff.Network(np.zeros((8, 8)), 0, ORDERS, "identity")
     sol = ff.simulate(network, np.ones(8), lags[-1], keep=lags)

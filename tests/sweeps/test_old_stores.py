@@ -93,6 +93,13 @@ def test_version_1_refuses_another_call(tmp_path, name, suffix, change, message)
     assert_refused(unpacked(1, name + suffix, tmp_path), CALLS[name] | change, message)
 
 
+def test_version_2_keeps_chaotic_runs_that_this_release_rounds_otherwise(tmp_path):
+    store = unpacked(2, "chaos", tmp_path)
+    stored = xr.open_zarr(store).center.values
+    np.testing.assert_array_equal(ff.sweep(**CALLS["chaos"], store=store).center, stored)
+    assert abs(ff.sweep(**CALLS["chaos"]).center - stored).max() > 1e-3
+
+
 def test_version_1_reports_values_that_cannot_be_computed_again(tmp_path):
     store = unpacked(1, "chaos", tmp_path)
     overwrite(store / "center", 1, 0.123)  # As another rounding would, after 300 chaotic steps.

@@ -35,12 +35,11 @@ from ..nesting import OUTSIDE, restore_nesting
 from ..panels import MOST_LEVELS, Board, Panels
 from ..problem import Code
 from ..schedule import Batch, plan
-from ..tiles import Along
+from ..tiles import Along, Tile
 from .crisp import CenterLoop, Trajectories
 from .evaluator import Evaluator, Matrix
 
 MOST_COLUMNS = 14
-WORTH_TOUCHING = 2**23  # Bytes of result.
 
 
 class Spreads(NamedTuple, Generic[F]):
@@ -167,6 +166,11 @@ class CutLoop(CenterLoop):
         self.cuts, self.spreads, self.states, self.out = cuts, spreads, states, out
         self.lost_at = scratch.packs(cuts.levels)
 
+    def start_tile(self, tile: Tile) -> None:
+        super().start_tile(tile)
+        self.cuts.levels = tile.columns
+        self.cuts.columns = 1 + 2 * tile.columns
+
     def load(self) -> None:
         super().load()
         self.lost_at.fill(-1.0)
@@ -230,9 +234,6 @@ def empty_envelopes(shape: tuple[int, int, int], levels: int) -> Envelopes:
 
 def fill_envelopes(out: Envelopes, batch: Batch, spreads: Spreads, pool: Pool) -> None:
     job = plan(batch, pool, out.lower.shape[-1], parts=2, most_columns=MOST_COLUMNS)
-    if job.run.tiling.slices > 1 and out.lower.nbytes > WORTH_TOUCHING:
-        # Slices write to the same pages at the same time, and each would wait for all of them.
-        pool.each(lambda ends, _: ends.ravel()[::512].fill(0.0), [out.lower, out.upper])
     has_crossed, tiling = np.zeros(1, np.int64), job.run.tiling
     job.execute(hukuhara, pool, lambda _: (spreads, batch.problem.step.states, out, has_crossed))
     if has_crossed or tiling.slices > 1:

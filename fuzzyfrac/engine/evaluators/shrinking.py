@@ -28,7 +28,7 @@ class ShrinkingLoop(CutLoop):
         inverted_at: Doubles,
     ) -> None:
         cuts = Cuts(scratch, run.code, run.tiling.columns, None)
-        super().__init__(scratch, cuts, run, spreads, states, out)
+        super().__init__(scratch, cuts, run, spreads, states, out, scratch.ints(1))
         self.sizes, self.inverted, self.inverted_at = (
             scratch.packs(states),
             scratch.pack(),

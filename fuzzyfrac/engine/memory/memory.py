@@ -42,7 +42,8 @@ class Memory:
 
     Each group of each sum is a series, with a table of its own. The table's first rows are the
     steps of the current block: the drive for a step that is past, and what is owed so far to one
-    that is to come. Then come each tier's weighted modes, and the plain sums of its slow ones.
+    that is to come. Then come each tier's weighted modes, and the plain sums of its slow ones
+    if there is a tier above.
     With `derivative`, the weights are ∂h_k/∂α. If it `is_late`, a step takes the drive of the step
     before, and its sum leaves out its own drive, which an implicit step does not know yet.
     """
@@ -61,12 +62,11 @@ class Memory:
         self.tiers, self.derivative, self.is_late = tiers, derivative, is_late
         self.sums, self.groups, self.width = sums, groups, Int.of(width)
         series, lags = sums * groups, smaller(tiers.steps + STRIDE, DIRECT)
-        rows = choose(tiers.reached > 0, self._first_row(tiers.reached), lags)
+        rows = choose(tiers.reached > 0, self._first_row(tiers.reached) - SLOW, lags)
         self.near_weights = scratch.packs(series, lags)
         self.mode_weights = scratch.packs(series, tiers.first[tiers.reached])
-        self.tables = scratch.packs(
-            series + smaller(tiers.reached, 1), rows, width
-        )  # One is spare.
+        spare = smaller(tiers.reached, 1)
+        self.tables = scratch.packs(series + spare, rows, width)
         self.bases = scratch.packs(series, width)
         self.orders = scratch.packs(series)
         self.is_plain = scratch.ints(series)  # 1 if every lane's order is 0 or 1.
@@ -227,7 +227,7 @@ class Memory:
                 new = mode[j] + (weight * gathered - loss * mode[j])
                 # Left to decay, a mode turns subnormal, which is slow on many processors.
                 mode[j] = where(abs(new) < 1e-300, 0.0, new)
-            with when((m < SLOW) & (self.tiers.reached > 1)):
+            with when((m < SLOW) & (Int.of(tier) + 1 < self.tiers.reached)):
                 plain = table.at(sums + m)
                 for j, gathered in totals:
                     plain[j] += gathered - loss * plain[j]

@@ -18,7 +18,7 @@ from ...checks import Floats
 from ...jit import F, I, N, read_only
 
 DIRECT = 64  # Before this step, summing every lag is cheaper than the modes.
-BLOCK = 16  # Steps between updates of the first tier.
+BLOCK = 32  # Steps between updates of the first tier.
 SPANS = (2**8, 2**16, 2**34)  # The last is past the limit on steps.
 FASTEST_RATE, LOG_SPACING = 25.0, 0.3
 NEGLIGIBLE = 37.0  # The exponent past which a mode has died out.
