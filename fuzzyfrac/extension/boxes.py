@@ -246,4 +246,5 @@ def _bisect(
     )
     half, blame = np.where(is_cut, half / 2, half), np.where(is_cut, blame / 2, blame)
     shift = np.where(is_cut, half, 0.0)
-    return np.r_[middle - shift, middle + shift], np.r_[half, half], np.r_[blame, blame]
+    middles = np.concatenate([middle - shift, middle + shift])
+    return middles, np.concatenate([half, half]), np.concatenate([blame, blame])

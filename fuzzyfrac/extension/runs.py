@@ -55,12 +55,16 @@ def is_smooth(problem: Problem) -> bool:
     return not is_rough and set(problem.fuzzy).isdisjoint(lag_parameters(problem.step))
 
 
+def fuzzy_orders(problem: Problem) -> list[int]:
+    """The sources that are fuzzy orders."""
+    own = (i for i in problem.fuzzy if i < problem.table.names.orders)
+    return [problem.step.states + problem.varying.index(i) for i in own]
+
+
 def stepping(batch: Batch, dt: float) -> Runs:
     problem, states = batch.problem, batch.problem.step.states
     program = problem.lowered()[0].program
-    orders = [
-        states + problem.varying.index(i) for i in problem.fuzzy if i < problem.table.names.orders
-    ]
+    orders = fuzzy_orders(problem)
 
     def denser(rows: int) -> tuple[Runs, Integers]:
         kept = np.union1d(batch.kept, np.linspace(0, batch.kept[-1], rows).astype(np.int64))

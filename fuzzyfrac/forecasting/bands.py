@@ -121,16 +121,16 @@ def quantiles(errors: Floats, levels: Floats) -> tuple[Floats, Floats]:
     Each side takes the 1 - r quantile of its own errors. So together they cover 1 - r, skewed
     errors give a skewed band, and the cuts close on the forecast at r = 1.
     """
-    sides = []
-    for sizes in (-errors, errors):
-        is_own = sizes >= 0
-        count = is_own.sum(axis=-1, keepdims=True)
-        ranked = np.sort(np.where(is_own, sizes, np.inf), axis=-1)
-        ranked = np.concatenate([np.zeros(count.shape), ranked], axis=-1)
+    ranked, sides = np.sort(errors, axis=-1), []  # NaN comes last.
+    under, over = ((x >= 0).sum(axis=-1, keepdims=True) for x in (-ranked, ranked))
+    negative = (ranked < 0).sum(axis=-1, keepdims=True)
+    # On each side, the k-th smallest size is k places from `start`, going outward.
+    for sign, count, start in ((-1, under, under), (1, over, negative - 1)):
         # A new error is as likely to fall in each of the count + 1 gaps between the old ones.
         rank = np.minimum((1 - levels) * (count + 1), count)
         below, above = (
-            np.take_along_axis(ranked, x(rank).astype(int), -1) for x in (np.floor, np.ceil)
+            np.where(k > 0, abs(np.take_along_axis(ranked, (start + sign * k) * (k > 0), -1)), 0)
+            for k in (np.floor(rank).astype(int), np.ceil(rank).astype(int))
         )
         spread = np.minimum(below + rank % 1 * (above - below), above)
         sides.append(np.where(count > 0, spread, np.where(levels < 1, np.inf, 0.0)))

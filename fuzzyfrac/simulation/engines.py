@@ -13,7 +13,7 @@ from ..engine.collocation.runs import TimedBatch
 from ..engine.evaluators import crisp, stretching, tangents
 from ..engine.problem import Problem
 from ..extension.contest import competing
-from ..extension.runs import Runs, is_linear, is_smooth, stepping
+from ..extension.runs import Runs, fuzzy_orders, is_linear, is_smooth, stepping
 from ..models.differential import DifferentialSystem
 from ..models.model import Model
 from ..threads import Pool
@@ -66,7 +66,7 @@ def searchable(model: Model, batch: AnyBatch) -> Runs:
 def _solved(batch: TimedBatch) -> Runs:
     problem, times = batch.problem, batch.times[batch.kept]
     states, equations = problem.step.states, timed.Solver.of(problem).equations
-    orders = [states + problem.varying.index(i) for i in problem.fuzzy if i < states]
+    orders = fuzzy_orders(problem)
     moves_lag = problem.step.sources(equations.rows["lags"])[list(problem.fuzzy)].any()
 
     def denser(rows: int) -> tuple[Runs, Integers]:
