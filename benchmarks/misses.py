@@ -11,7 +11,7 @@ from search import Problem, on_faces, setting
 
 import fuzzyfrac as ff
 
-SEEDS = range(1000, 1030)
+SEEDS = range(2000, 2030)
 CHECKED_LEVELS = [0, 0.08, 0.29, 0.46, 0.63, 0.83, 0.97]
 
 

@@ -110,6 +110,8 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
     missed = (standings.best[level] - inherited) / standings.slack(level)
     missed[~budget.among_pursued(standings.best[level] < np.inf)] = 0
     is_shallow = depth + 1 < (THOROUGH_DEPTH if standings.is_thorough else DEPTH)
+    # Near the core, one level's box may be twice the next one's.
+    is_shallow |= standings.is_thorough and roots[0] > 1.3 * roots[-1]
     is_rough = missed.max() > ROUGH and (budget.spent - before) * 2 ** (depth + 3) < budget.left
     again = None if is_shallow or is_rough else missed > MISSED
     return [Gap(outer, middle, again, depth + 1), Gap(middle, inner, again, depth + 1)]

@@ -41,10 +41,9 @@ class Bands:
         shocks, self._power, self._base = _one_step_errors(fitted)
         steady = fitted.model.growth_shares
         # A band stops shrinking at the lower quartile, since a series near zero can still jump.
-        # One that decays by a steady percentage does not.
+        # It goes lower by as much as the forecast is one of a steady percentage.
         usual = np.nanquantile(own.values, [SPIKY, 0.25], axis=0)
-        is_decaying = (steady > 0.5) & (self._base == 0)
-        usual = np.where(is_decaying, ROUNDING * usual, usual)
+        usual *= np.where(self._base == 0, np.maximum(1 - steady, ROUNDING), 1)
         self._least, self._quartile = np.where(self._power > 0, usual, 1)
         with np.errstate(all="ignore"):
             errors /= self._sizes(centers)
@@ -74,8 +73,8 @@ class Bands:
             f, g = self._spreads(origins, horizons, state, levels)
             center = centers[..., None]
             size = self._sizes(np.maximum(center, self._quartile[state]), state)
-            lower = np.maximum(center - size * f, self._floors[origins, state, None, None])
-            return lower, center + size * g
+            f, g = (np.where(x > 0, size * x, 0) for x in (f, g))
+            return np.maximum(center - f, self._floors[origins, state, None, None]), center + g
 
     def _spreads(
         self, origins: Integers, horizons: Integers, state: int, levels: Floats

@@ -15,7 +15,6 @@ NAMES = ("fractional", "levels", "few lags", "changes", "growth")
 CENTER_SHARE = (0.6, 0.05, 5.0, 4.0)
 # Hedging pays for the centre, but would widen the bands of a series that does return to its mean.
 BAND_SHARE = (1.0, 0.0, 2.05, 12.0)
-GROWTH_SHARE = 0.9  # Of a series that surely grows by a steady percentage.
 
 
 def candidates(
@@ -28,10 +27,11 @@ def candidates(
     """
     states, changes = range(x.shape[1]), np.diff(x, axis=0)
     trend = abs(changes.sum(axis=0)) / (changes.std(axis=0) * np.sqrt(len(changes)) + TINY)
-    growing, chances = zip(
+    growing, growth_shares = zip(
         *(steady_growth(x, is_observed, i, zero[i]) for i in states), strict=True
     )
-    is_trending = (trend > CLEAR_TREND) | np.greater(chances, 0.01)
+    by_percent = np.array(growth_shares)
+    is_trending = (trend > CLEAR_TREND) | (by_percent > 0.01)
     growth, is_linear = np.where(is_trending, _growth_rate(x), 0), not activation.steps
 
     def stable(searches: list[Search], whole: bool = True, sparing: bool = False) -> Dynamics:
@@ -66,7 +66,6 @@ def candidates(
     # The memory starts from nothing at the first row, and takes a trend for its own warming up.
     rest = np.array([~is_trending, *np.ones((2, len(states)))])
 
-    by_percent = GROWTH_SHARE * np.round(chances, 2)
     count = len(NAMES) - (not by_percent.any())
 
     def shares(most: float, least: float, halfway: float, steepness: float) -> Floats:

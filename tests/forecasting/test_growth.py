@@ -44,6 +44,26 @@ def test_a_geometric_series_is_continued_in_any_units(rate, sign, unit):
     np.testing.assert_allclose(center[:, 0], x[100:], rtol=0.01)
 
 
+def test_a_curve_that_has_settled_stays_there():
+    for seed in range(60):
+        cooling = 50 + 100 * np.exp(np.random.default_rng(seed).normal(-0.1 * T[:60], 0.02))
+        assert abs(ff.Forecaster().fit(cooling).predict(200, levels=1).center - 50).max() < 15
+
+
+@pytest.mark.parametrize(("rate", "rows"), [(-0.02, 300), (-0.7, 20), (np.log(2), 60)])
+def test_an_exact_geometric_series(rate, rows):
+    x = 100 * np.exp(rate * np.arange(rows + 1000))
+    center = ff.Forecaster().fit(x[:rows]).predict(300, levels=1).center[:, 0]
+    np.testing.assert_allclose(center, x[rows : rows + 300], rtol=1e-3, atol=1e-6)
+
+
+def test_the_band_of_a_decay_does_not_close_while_its_forecast_is_in_doubt():
+    for seed in range(8):
+        x = 100 * np.exp(np.random.default_rng(seed).normal(-0.02, 0.03, 180).cumsum())
+        band = ff.Forecaster().fit(x[:60]).predict(120, levels=[0.1])
+        assert (band.upper - band.lower)[-1] > x[-1] / 2
+
+
 def test_it_works_with_gaps_other_columns_and_files(tmp_path):
     rng = np.random.default_rng(0)
     x = np.c_[np.exp(rng.normal(0.02 * T, 0.02)), rng.normal(size=len(T))]
