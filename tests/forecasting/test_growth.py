@@ -52,9 +52,9 @@ def test_a_curve_that_has_settled_stays_there():
 
 @pytest.mark.parametrize(("rate", "rows"), [(-0.02, 300), (-0.7, 20), (np.log(2), 60)])
 def test_an_exact_geometric_series(rate, rows):
-    x = 100 * np.exp(rate * np.arange(rows + 1000))
+    x = 100 * np.exp(rate * np.arange(rows + 300))
     center = ff.Forecaster().fit(x[:rows]).predict(300, levels=1).center[:, 0]
-    np.testing.assert_allclose(center, x[rows : rows + 300], rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(center, x[rows:], rtol=1e-3, atol=1e-6)
 
 
 def test_the_band_of_a_decay_does_not_close_while_its_forecast_is_in_doubt():
