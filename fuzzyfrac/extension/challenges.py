@@ -3,12 +3,13 @@
 A challenger starts below the leader, and would lose at once. So it climbs in an ascent of its own.
 """
 
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import pairwise, product
 
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
-from .heritage import FAR
+from .heritage import FAR, Leaders
 from .points import Points
 from .standings import Climb, Standings
 
@@ -37,15 +38,30 @@ def slide(standings: Standings, level: int, among: Flags) -> None:
 
     Probes cannot follow one that slants. So jump to each side, and find the ridge again there.
     """
-    is_needed = level in standings.leaders and standings.leaders[level].is_sharp.any()
-    for along in range(standings.inputs if is_needed else 0):
-        for side in (0, 1):
-            leaders = standings.leaders[level]
-            points, can_slide = leaders.slid(along, side)
-            if (sought := standings.budget.among_pursued(among & can_slide[leaders.leader])).any():
-                climb = Climb(standings, level, sought)
-                climb.spare(SLIDE_SHARE / standings.inputs)
-                _challenge(climb, points.some(np.unique(leaders.leader[sought])))
+    if level in standings.leaders and standings.leaders[level].is_sharp.any():
+        _try_sides(standings, level, among, Leaders.slid, standings.inputs)
+
+
+def leave_faces(standings: Standings, level: int, among: Flags) -> None:
+    """A kink makes a ridge that stalls the probes even if it is blunt."""
+    if standings.budget.left > standings.budget.spent:  # The rest is kept for the marches.
+        _try_sides(standings, level, among, Leaders.on_rim, 2)
+
+
+def _try_sides(
+    standings: Standings,
+    level: int,
+    among: Flags,
+    move: Callable[[Leaders, int, int], tuple[Points, Flags]],
+    ways: int,
+) -> None:
+    for way, side in product(range(ways), (0, 1)):
+        leaders = standings.leaders[level]
+        points, is_worthy = move(leaders, way, side)
+        if (sought := standings.budget.among_pursued(among & is_worthy[leaders.leader])).any():
+            climb = Climb(standings, level, sought)
+            climb.spare(SLIDE_SHARE / ways)
+            _challenge(climb, points.some(np.unique(leaders.leader[sought])))
 
 
 def march(standings: Standings, last: int) -> None:

@@ -52,6 +52,12 @@ class Leaders(NamedTuple):
         can_slide = self.is_sharp.any(axis=1) & (across != along) & (at[:, along] != side)
         return points._replace(is_due=across[:, None] == inputs), can_slide
 
+    def on_rim(self, rank: int, side: int) -> tuple[Points, Flags]:
+        """Likewise, for those inside a face: the input is the first or second that is inside."""
+        inside = is_inside(self.points.at)
+        is_moved = inside & (inside.cumsum(axis=1) == rank + 1)
+        return Points.of(np.where(is_moved, side, self.points.at), WIDE), inside.sum(axis=1) > 1
+
 
 def _staying(points: Points, old: Box, new: Box) -> Points:
     """A peak inside the box may stay where it is while the sides move."""

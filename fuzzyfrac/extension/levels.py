@@ -12,7 +12,7 @@ import numpy as np
 
 from ..checks import Flags
 from .ascent import LOOSE, Sides
-from .challenges import march, slide
+from .challenges import leave_faces, march, slide
 from .heritage import Heritage, Leaders
 from .points import Points, seeds
 from .standings import Climb, Standings
@@ -55,6 +55,8 @@ def _finish(climb: Climb, depth: int) -> Searched:
         standings.leaders[level] = leaders
         if depth < SLIDE_DEPTH:
             slide(standings, level, climb.ascent.is_sought)
+        if not standings.function.is_smooth:
+            leave_faces(standings, level, climb.ascent.is_sought)
     standings.pool.report(1 / len(standings.boxes))
     return Searched(level, climb.ascent.firm)
 
