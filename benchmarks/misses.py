@@ -11,8 +11,8 @@ from search import Problem, on_faces, setting
 
 import fuzzyfrac as ff
 
-SEEDS = range(2000, 2030)
-CHECKED_LEVELS = [0, 0.08, 0.29, 0.46, 0.63, 0.83, 0.97]
+SEEDS = range(3000, 3030)
+CHECKED_LEVELS = [0, 0.08, 0.15, 0.29, 0.46, 0.52, 0.66, 0.83, 0.97]
 
 
 def around(rng: Generator, peak: float, share: float) -> tuple[float, float, float]:

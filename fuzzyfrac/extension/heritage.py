@@ -10,6 +10,7 @@ from ..checks import Flags, Floats, Integers
 from .points import Box, Points, is_inside, renumbered
 
 SHARP, WIDE = 2.0**-8, 2.0**-5  # The strides of a narrow peak, and of the search to find it again.
+MOVING = 0.1  # A peak that goes so far may not go evenly.
 FAR = 0.25  # Leaders this far apart may be on different peaks.
 
 
@@ -32,6 +33,11 @@ class Leaders(NamedTuple):
 
     def of_targets(self, targets: Integers) -> Floats:
         return np.asarray(self.points.at[self.leader[targets]])
+
+    def is_moving(self, other: Leaders) -> Flags:
+        """By target: whether its peak travels through the box between these two levels."""
+        a, b = self.points.at[self.leader], other.points.at[other.leader]
+        return np.asarray(((abs(a - b) > MOVING) & (is_inside(a) | is_inside(b))).any(axis=1))
 
     def moved_to(self, box: Box, targets: Flags) -> Points:
         """These targets' leaders, as they might lie in the box of a neighbouring level."""
@@ -97,6 +103,9 @@ class Heritage:
         # Among many values the points between are enough, unless the two leaders differ much.
         is_unsure = is_thorough | (abs(a - b) > FAR).any(axis=1) | (is_inside(a).sum(axis=1) > 1)
         if is_thrifty:
-            middle = middle.made_for(self._last_values[:count])
+            # A peak on the move is often caught by a run that was made for an earlier one.
+            middle = middle.made_for(
+                self._last_values[:count] * (1 + is_inside(middle.at).any(axis=1))
+            )
         ends = [middle._replace(at=x).some(is_unsure) for x in (a, b)]
         return Points.joined(middle, *ends, _staying(ends[0], self._outer_box, box)).distinct()[0]

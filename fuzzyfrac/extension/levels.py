@@ -22,6 +22,7 @@ SEEDS, FIRST_SEEDS = 256, 2048
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.3, 1.0
 DEPTH, THOROUGH_DEPTH = 2, 4  # Every target is sought in so many halvings of the range of levels.
+MOVERS = 8  # Up to so many inputs, extremes often leave the corners, and need one more halving.
 SLIDE_DEPTH = 3
 WORTH_THREADS = 5e-3  # Seconds.
 
@@ -86,6 +87,8 @@ def _fill(standings: Standings, whole: Gap) -> None:
             continue
         outer, inner = (standings.leaders[level] for level in ends)
         heritage = Heritage(outer, inner, *standings.sizes[ends])
+        if gap.sought is not None and gap.depth < THOROUGH_DEPTH and standings.inputs <= MOVERS:
+            gap = gap._replace(sought=gap.sought | outer.is_moving(inner))
         if gap.sought is None or gap.sought.any():
             gaps += _split(standings, gap, heritage)
         else:
@@ -111,7 +114,8 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
 
     missed = (standings.best[level] - inherited) / standings.slack(level)
     missed[~budget.among_pursued(standings.best[level] < np.inf)] = 0
-    is_shallow = depth + 1 < (THOROUGH_DEPTH if standings.is_thorough else DEPTH)
+    full = THOROUGH_DEPTH if standings.is_thorough else DEPTH + (standings.inputs <= MOVERS)
+    is_shallow = depth + 1 < full
     # Near the core, one level's box may be twice the next one's.
     is_shallow |= standings.is_thorough and roots[0] > 1.3 * roots[-1]
     is_rough = missed.max() > ROUGH and (budget.spent - before) * 2 ** (depth + 3) < budget.left

@@ -89,6 +89,23 @@ def test_a_peak_that_moves_unevenly_between_levels():
         assert_holds(sol.sel(r=r), runs)
 
 
+@pytest.mark.parametrize("seed", [14, 1012])
+def test_a_driven_pendulum_at_levels_that_only_inherit(seed):
+    rng = np.random.default_rng(seed)
+    peaks = np.array([0.2, 1.5, 0.2, 0.7]) * rng.uniform(0.5, 1.5, 4)
+    push, stiffness, drag, angle = (T(0.75 * x, x, 1.25 * x) for x in peaks)
+
+    def rhs(t, x, p):
+        return [x[1], p["a"] * np.cos(t) - p["b"] * np.sin(x[0]) - p["c"] * x[1]]
+
+    params = {"a": push, "b": stiffness, "c": drag}
+    call = (system(rhs, 0.98, 2, params, 0.04), [angle, 0], 600)
+    sol = ff.simulate(*call, method="search")
+    for r in (0.03, 0.15, 0.33, 0.52, 0.63, 0.76):
+        finer = ff.simulate(*call, method="search", levels=[r], rtol=1e-3).isel(r=0)
+        assert_within_rtol(sol.sel(r=r), finer.lower, finer.upper)
+
+
 def assert_holds(cut, runs):
     """For runs that need not reach both ends."""
     slack = 0.01 * (cut.upper - cut.lower) + 1e-12
