@@ -15,9 +15,9 @@ from harness import agree, race, random_network, random_start
 import fuzzyfrac as ff
 
 SIZES = {
-    (2, 35): "2×, aim 3×",
+    (2, 35): "3×",
     (2, 1000): "10×, aim 25×",
-    (2, 100_000): "30×, aim 65×",
+    (2, 100_000): "60×, aim 65×",
     (256, 200): "4×, aim 8×",
 }
 OTHER_SIZES = [(1, 350, 1001), (3, 10_000, 11), (17, 2000, 2), (1000, 100, 101), (1000, 100, 2)]

@@ -94,9 +94,9 @@ class Ascent:
         targets = targets[row[self.leader[targets]] >= 0]
         rows, own = row[self.leader[targets]], self.points.some(leaders)
 
-        held = self.held[:, targets]
+        held = self.held.take(targets, axis=1)
         is_loose = held == LOOSE
-        is_loose |= (~is_loose & (held != own.at.T[:, rows])).any(axis=0)
+        is_loose |= (~is_loose & (held != own.at.T.take(rows, axis=1))).any(axis=0)
         is_probed = own.is_due & np.transpose([np.bincount(rows, x) > 0 for x in is_loose])
         tries = np.where(is_probed[..., None], self._tries(own), own.at[..., None])
 
@@ -150,7 +150,8 @@ class Ascent:
 
         # Where a neighbour lies far below, the peak is not yet pinned down.
         drop = SMOOTH_DROP if self.is_smooth else KINKED_DROP
-        is_coarse = (is_inside(own.at) & (own.strides > LAST_STRIDE)).T[:, rows] & stays
+        is_coarse = (is_inside(own.at) & (own.strides > LAST_STRIDE)).T.take(rows, axis=1)
+        is_coarse &= stays
         is_coarse &= np.minimum(gains[:, 0], gains[:, 1]) < -drop
         is_finer = np.transpose([np.bincount(rows, x) > 0 for x in is_coarse])
         is_rushed = self.is_rushed[done.leaders]
@@ -177,12 +178,11 @@ class Ascent:
     def _note_firm(self, done: Round, at: Floats, gains: Floats) -> None:
         """An input is firm at a side if every move inward loses clearly, for its length."""
         rows = done.watch.leader
-        least = np.moveaxis(abs(done.tries - at[..., None]), 0, -1) * FIRM / self.inputs
-        is_firm = (gains <= -least[..., rows]).all(axis=1)
-        sides = np.where(is_inside(at), LOOSE, at).astype(np.int8).T[:, rows]
-        firm = np.where(is_firm, sides, LOOSE)
-        kept = self.firm[:, done.targets]
-        self.firm[:, done.targets] = np.where(done.is_probed.T[:, rows], firm, kept)
+        most = np.moveaxis(abs(done.tries - at[..., None]), 0, -1) * (-FIRM / self.inputs)
+        is_firm = (gains <= most.take(rows, axis=-1)).all(axis=1)
+        sides = np.where(is_inside(at), LOOSE, at).astype(np.int8).T.take(rows, axis=1)
+        firm, kept = np.where(is_firm, sides, LOOSE), self.firm.take(done.targets, axis=1)
+        self.firm[:, done.targets] = np.where(done.is_probed.T.take(rows, axis=1), firm, kept)
 
     def _combined(self, done: Round, own: Points, gains: Floats, is_finite: Flags) -> list[Points]:
         """The probes compete themselves. What is new is to make all the moves that gain at once."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..checks import Flags
 from .ascent import LOOSE, Sides
-from .challenges import leave_faces, march, slide
+from .challenges import SPARSE_FROM, leave_faces, march, slide
 from .heritage import Heritage, Leaders
 from .points import Points, seeds
 from .standings import Climb, Standings
@@ -21,8 +21,10 @@ SEEDS, FIRST_SEEDS = 256, 2048
 # In units of a target's slack: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.3, 1.0
-DEPTH, THOROUGH_DEPTH = 2, 4  # Every target is sought in so many halvings of the range of levels.
-MOVERS = 8  # Up to so many inputs, extremes often leave the corners, and need one more halving.
+# Every target is sought in so many halvings of the range of levels. The fewer the inputs, the more
+# the extremes leave the corners, and the less a level costs.
+DEPTH, THOROUGH_DEPTH = 2, 4
+ONE_MORE_UP_TO = 8  # Inputs.
 SLIDE_DEPTH = 3
 WORTH_THREADS = 5e-3  # Seconds.
 
@@ -87,7 +89,8 @@ def _fill(standings: Standings, whole: Gap) -> None:
             continue
         outer, inner = (standings.leaders[level] for level in ends)
         heritage = Heritage(outer, inner, *standings.sizes[ends])
-        if gap.sought is not None and gap.depth < THOROUGH_DEPTH and standings.inputs <= MOVERS:
+        is_cheap = gap.depth < THOROUGH_DEPTH and standings.inputs < SPARSE_FROM
+        if gap.sought is not None and is_cheap:
             gap = gap._replace(sought=gap.sought | outer.is_moving(inner))
         if gap.sought is None or gap.sought.any():
             gaps += _split(standings, gap, heritage)
@@ -114,7 +117,7 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
 
     missed = (standings.best[level] - inherited) / standings.slack(level)
     missed[~budget.among_pursued(standings.best[level] < np.inf)] = 0
-    full = THOROUGH_DEPTH if standings.is_thorough else DEPTH + (standings.inputs <= MOVERS)
+    full = THOROUGH_DEPTH if standings.is_thorough else DEPTH + (standings.inputs <= ONE_MORE_UP_TO)
     is_shallow = depth + 1 < full
     # Near the core, one level's box may be twice the next one's.
     is_shallow |= standings.is_thorough and roots[0] > 1.3 * roots[-1]

@@ -51,7 +51,7 @@ class Points(NamedTuple):
         return Points._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def some(self, rows: Integers | Flags | slice) -> Points:
-        return Points._make(x[rows] for x in self)
+        return Points(self.at[rows], self.strides[rows], self.is_due[rows], self.until[rows])
 
     def keys(self) -> NDArray[np.uint64]:
         """Sorting by these hashes is far quicker than np.unique along an axis."""
