@@ -11,7 +11,7 @@ from search import Problem, on_faces, setting
 
 import fuzzyfrac as ff
 
-SEEDS = range(3000, 3030)
+SEEDS = range(4000, 4030)
 CHECKED_LEVELS = [0, 0.08, 0.15, 0.29, 0.46, 0.52, 0.66, 0.83, 0.97]
 
 

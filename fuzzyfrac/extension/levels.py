@@ -14,10 +14,10 @@ from ..checks import Flags
 from .ascent import LOOSE, Sides
 from .challenges import SPARSE_FROM, leave_faces, march, slide
 from .heritage import Heritage, Leaders
-from .points import Points, seeds
+from .points import Points, all_corners, seeds
 from .standings import Climb, Standings
 
-SEEDS, FIRST_SEEDS = 256, 2048
+SEEDS, FIRST_SEEDS, CORNERS = 256, 2048, 256
 # In units of a target's slack: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.3, 1.0
@@ -146,6 +146,9 @@ def _inherited(
             break
     if not is_whole:
         budget.doubt(int(firsts[count]))
+    # A corner may lead at a few levels only, and a small pool need not hold it.
+    if standings.is_thorough and 2**standings.inputs <= min(CORNERS, most - len(points.at)):
+        points = Points.joined(points, Points.of(all_corners(standings.inputs))).distinct()[0]
     return points
 
 

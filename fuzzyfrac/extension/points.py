@@ -86,6 +86,10 @@ def renumbered(numbers: Integers, count: int) -> tuple[Integers, Integers]:
     return np.flatnonzero(is_used), (is_used.cumsum() - 1)[numbers]
 
 
+def all_corners(inputs: int) -> Floats:
+    return np.asarray((np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0)
+
+
 def seeds(inputs: int, count: int, seed: int) -> Points:
     """About `count` points. Extremes mostly lie at corners, then on edges, and seldom inside."""
     return Points.of(np.concatenate(list(_seeds(inputs, count, seed)))).distinct()[0]
@@ -95,8 +99,7 @@ def _seeds(inputs: int, count: int, seed: int) -> Iterator[Floats]:
     rng = np.random.default_rng(seed)
     edges = inputs << min(inputs - 1, 40)
     if 2**inputs <= count:
-        corners = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1) + 0.0
-        yield corners
+        yield (corners := all_corners(inputs))
     if 2 * edges <= count:
         along = np.linspace(0, 1, 1 + min(64, 2 ** int(np.log2(max(4, count // edges)))))[1:-1]
         for i in range(inputs):

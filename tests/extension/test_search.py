@@ -124,6 +124,22 @@ def test_a_corner_that_leads_at_a_few_levels_only():
         assert_holds(sol.sel(r=r), direct(model, 0.8, corners, 150, "caputo", 0.1))
 
 
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_with_a_kink_no_corner_is_missed_at_any_level(seed):
+    rng = np.random.default_rng(seed)
+    weights, peaks = rng.normal(0, 0.8, (4, 4)), rng.uniform(-0.5, 0.5, 4)
+    start = T(peaks - 0.4, peaks, peaks + 0.4)
+
+    def rhs(t, x, p=None):
+        return weights @ np.clip(x, -0.3, 0.3) - x
+
+    sol = ff.simulate(system(rhs, 0.8, 4, dt=0.1), start, 6, method="search")
+    for r in sol.r.values:
+        corners = np.transpose(list(itertools.product(*zip(*start.cut(r), strict=True))))
+        assert_holds(sol.sel(r=r), direct(rhs, 0.8, corners, 6, "caputo", 0.1))
+
+
 def test_a_slanting_ridge_is_followed_to_its_end():
     """The peak of b c - 100 |a - 0.37 b| is at the largest b and c, on a slanting ridge."""
     params = {"a": T(-1, 0, 1), "b": T(-1, 0, 1), "c": T(0, 0.5, 1)}
