@@ -156,14 +156,16 @@ def different_output(job: Job, stored: Outputs, now: Probe) -> str | None:
         return "reduce" if job.reduce else "layout"
     if are_close(stored["reduced"], outputs["reduced"], 1e-11):
         return None
-    if are_close(stored["unreduced"], outputs["unreduced"], 1e-14):
+    releases = {stored["release"], outputs["release"]}
+    # The sums leave out the attained values, which another release finds in its own way.
+    shows_all = job.options.method != "zadeh" or len(releases) == 1
+    if shows_all and are_close(stored["unreduced"], outputs["unreduced"], 1e-14):
         # A reduce that draws random numbers does not even agree with itself.
         is_repeatable = are_close(_summary(job.reduced(now.unreduced)), outputs["reduced"], 1e-11)
         return "reduce" if is_repeatable else None
     # The runs themselves differ. Chaos magnifies the rounding of another CPU or release, and each
     # release finds the cuts that have an rtol in its own way.
     is_rounding = are_close(stored["unreduced"], outputs["unreduced"], 1e-9)
-    releases = {stored["release"], outputs["release"]}
     if is_rounding or len(releases) == 1 or releases <= EQUALLY_RIGHT:
         return None
     return f"outcome, from fuzzyfrac {stored['release']} (by chaos, or a fault fixed since)"
