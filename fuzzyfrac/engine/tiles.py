@@ -89,7 +89,7 @@ class Tile:
         ahead = 2 * outs[0].at(0, 0).size + LANES - 1
 
         def store(row: Doubles, column: Int, pack: Pack) -> None:
-            place = self.first_companion + column * self.per_column
+            place = self.companion(column, 0)
             if index:  # A long result is not in the cache, and the processor does not foresee it.
                 row.prefetch(place, ahead)
             row.write(place, pack, count - choose(self.by_companion, column * LANES, 0), stride)

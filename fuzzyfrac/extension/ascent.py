@@ -97,7 +97,7 @@ class Ascent:
         held = self.held.take(targets, axis=1)
         is_loose = held == LOOSE
         is_loose |= (~is_loose & (held != own.at.T.take(rows, axis=1))).any(axis=0)
-        is_probed = own.is_due & np.transpose([np.bincount(rows, x) > 0 for x in is_loose])
+        is_probed = own.is_due & _for_any_follower(is_loose, rows)
         tries = np.where(is_probed[..., None], self._tries(own), own.at[..., None])
 
         leader, along, turn = np.nonzero(tries != own.at[..., None])
@@ -153,7 +153,7 @@ class Ascent:
         is_coarse = (is_inside(own.at) & (own.strides > LAST_STRIDE)).T.take(rows, axis=1)
         is_coarse &= stays
         is_coarse &= np.minimum(gains[:, 0], gains[:, 1]) < -drop
-        is_finer = np.transpose([np.bincount(rows, x) > 0 for x in is_coarse])
+        is_finer = _for_any_follower(is_coarse, rows)
         is_rushed = self.is_rushed[done.leaders]
         needs_all = is_rushed & ~is_finer.any(axis=1)
         self.is_open[targets] = ~stays | is_coarse.any(axis=0) | is_rushed[rows]
@@ -207,6 +207,11 @@ class Ascent:
         steps = np.where(is_inside(own.at), steps, abs(steps) * (1 - 2 * own.at))
         strides = np.where(is_inside(own.at), own.strides, own.strides.min(axis=1, keepdims=True))
         return Points.of((own.at + is_moved * strides * steps.round()).clip(0, 1), own.strides)
+
+
+def _for_any_follower(flags: Flags, rows: Integers) -> Flags:
+    """From (input, follower) to (leader, input). `rows` has each follower's leader."""
+    return np.transpose([np.bincount(rows, x) > 0 for x in flags])
 
 
 def _pairs(leaders: Points, rows: Integers, losses: Floats) -> Points:

@@ -1,6 +1,5 @@
 """One point's tight bounds: sample, enclose, and split what is still loose."""
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from ..jit import LANES, Workspace
 from ..program.instructions import Program
 from ..threads import Pool
 from .contest import heights
+from .points import all_corners
 from .search import Inputs, extremes
 from .standings import Settings
 
@@ -146,7 +146,7 @@ class Bisection:
 
     def _try_corners(self) -> None:
         """Extremes mostly lie at corners, so these few runs are often all that is needed."""
-        corners = np.array(list(itertools.product((False, True), repeat=len(self.sources))))
+        corners = all_corners(len(self.sources))
         inputs = self.inputs.peaks + np.where(corners[:, None], self.right.T, -self.left.T)
         runs = self.inputs.run(inputs.reshape(-1, len(self.sources)), self.pool.part(0.0))
         reached = heights(runs.reshape(len(corners), -1, *runs.shape[1:]))
