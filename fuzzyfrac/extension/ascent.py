@@ -25,7 +25,6 @@ MOST_SEEN = 2**22  # Heights in one round.
 FEW_INPUTS = 12  # With more, each matters less, and gets a shorter probe.
 PAIRED_FROM, MOST_PAIRED = 11, 20  # Inputs. With fewer, the seeds hold most corners.
 LOOSE = -1
-SLANTS = 8  # For each leader.
 
 Sides = NDArray[np.int8]  # (input, target): the side at which the input is held, or LOOSE.
 
@@ -59,7 +58,6 @@ class Ascent:
         self.is_rushed = np.zeros(0, bool)  # By leader: whether it has followed one input alone.
         self.is_open = np.ones(targets, bool)  # Whether its leader has yet to be probed for it.
         self._tried: set[int] = set()
-        self._rng = np.random.default_rng(0)
 
     def take(self, points: Points, contest: Contest, slack: Floats) -> None:
         """Take in a contest of these points against the leaders."""
@@ -164,11 +162,9 @@ class Ascent:
             self._note_firm(done, own.at, gains)
 
         proposals = self._combined(done, own, gains, is_finite)
-        is_closed = ~self.is_open[targets]
         if self.inputs >= PAIRED_FROM:
+            is_closed = ~self.is_open[targets]
             proposals.append(_pairs(own, rows[is_closed], -gains[..., is_closed].min(axis=1).T))
-        if not self.is_smooth:
-            proposals.append(self._slanted(own.some(np.unique(rows[is_closed]))))
         points = Points.joined(*proposals).distinct()[0]
         keys = points.keys().tolist()
         is_new = np.array([key not in self._tried for key in keys], bool)
@@ -196,17 +192,6 @@ class Ascent:
         shares = [0.0] if self.inputs <= FEW_INPUTS else [0.0, 0.25]
         chosen = (gain > share * gain.max(axis=1, keepdims=True) for share in shares)
         return [Points.of(np.where(x, moved, own.at[rows]), own.strides[rows]) for x in chosen]
-
-    def _slanted(self, leaders: Points) -> Points:
-        """Moves of several inputs at once. No single input can follow a slanting ridge."""
-        own = leaders.some(np.repeat(np.flatnonzero(is_inside(leaders.at).any(axis=1)), SLANTS))
-        count = len(own.at)
-        is_moved = is_inside(own.at)
-        is_moved[np.arange(count), self._rng.integers(self.inputs, size=count)] = True
-        steps = self._rng.normal(size=own.at.shape) * 2.0 ** self._rng.integers(0, 4, (count, 1))
-        steps = np.where(is_inside(own.at), steps, abs(steps) * (1 - 2 * own.at))
-        strides = np.where(is_inside(own.at), own.strides, own.strides.min(axis=1, keepdims=True))
-        return Points.of((own.at + is_moved * strides * steps.round()).clip(0, 1), own.strides)
 
 
 def _for_any_follower(flags: Flags, rows: Integers) -> Flags:

@@ -9,6 +9,8 @@ from .points import Points
 
 DEFAULT_SECONDS = 10.0  # Of one thread, by a rough estimate. This sets max_runs.
 FEWEST_DEFAULT_RUNS = 200_000
+PATIENCE = 5  # A search that has nothing in doubt may take so many times as long.
+FEWEST_FILLERS = 32
 OVERHEAD_SECONDS = 2e-6  # Of choosing and judging one run.
 
 
@@ -19,7 +21,10 @@ class Budget:
         in_time = int(DEFAULT_SECONDS / (seconds + OVERHEAD_SECONDS))
         self.is_dear = in_time < FEWEST_DEFAULT_RUNS  # Then no run is spent on a lost cause.
         default = max(FEWEST_DEFAULT_RUNS, in_time)
-        self.max_runs = max_runs or default * math.ceil(inputs / 8) + 500 * levels
+        self._usual = max_runs or default * math.ceil(inputs / 8) + 500 * levels
+        self.max_runs = max_runs or PATIENCE * self._usual
+        # The runs that each level makes for the values past those that are pursued.
+        self.fillers = max(FEWEST_FILLERS, min(in_time, self._usual) // (16 * levels))
         self.spent, self._shares, self._values = 0, 2 if levels < 8 else 6, values
         self._doubted = [values]  # A list, since threads add to it.
         self.pursued = values  # Past these, only a few levels are searched.
@@ -29,13 +34,17 @@ class Budget:
         return self.max_runs - self.spent
 
     @property
+    def is_in_doubt(self) -> bool:
+        return self.settled < self._values
+
+    @property
     def settled(self) -> int:
         """So many values, from the first, are within rtol."""
         return min(self._doubted)
 
     def limit(self) -> int:
         """How far one ascent may take `spent`."""
-        return self.spent + math.ceil(self.left / self._shares)
+        return self.spent + math.ceil(min(self.left, self._usual) / self._shares)
 
     def afford(self, points: Points, limit: int) -> Points:
         """As many of these as may be run. If not all, no value can be vouched for."""
@@ -46,7 +55,9 @@ class Budget:
         return points.some(slice(allowed))
 
     def doubt(self, first_value: int) -> None:
+        """A warning is now certain, so the search ends after the usual runs, or soon after now."""
         self._doubted.append(first_value)
+        self.max_runs = min(self.max_runs, max(self._usual, self.spent + self._usual // 4))
 
     def give_up(self, first_value: int) -> None:
         self.pursued = min(self.pursued, first_value)

@@ -3,117 +3,122 @@
 A challenger starts below the leader, and would lose at once. So it climbs in an ascent of its own.
 """
 
-from collections.abc import Callable
-from itertools import pairwise, product
+from itertools import count, pairwise
 
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
-from .heritage import FAR, Leaders
-from .points import Points
+from .handovers import Trials, skipped
+from .lines import Lines
+from .points import Points, is_inside
+from .scan import Scan
 from .standings import Climb, Standings
 
 # In units of a target's slack.
-DIP, BEND = 0.3, 3.0  # The dips that make an end suspect, after a step and at a bend.
-CARRIED, LARGE = 0.3, 1.0  # Gains that send a march on to the next level, and that repeat it.
-MARCHES, SLIDE_SPACING = 4, 12
-SPARSE_FROM = 5  # Inputs. With fewer, the leaders of other targets fill every corner.
-SLIDE_SHARE = 0.1  # Of the runs that an ascent may have, for all the slides to one side.
+DIP = 0.3  # After a step, this makes an end suspect.
+CARRIED, LARGE = 0.3, 0.8  # Gains that send a march on to the next level, and that repeat it.
+SMOOTH_NARROW, KINKED_NARROW = 2.0**-7, 2.0**-5  # The stride of a peak that may be on a ridge.
+EDGES_UP_TO = 10  # Inputs. Then a box has 5,120 edges.
+MOST_TURNS = 8
+COMB_SPACING = 12  # Levels.
 
 
-def _challenge(climb: Climb, points: Points) -> Floats:
-    """What each target gains."""
+def _on_ridge(standings: Standings, peaks: Points) -> Flags:
+    """One input makes no ridge, and in chaos a scan would never end."""
+    stride = SMOOTH_NARROW if standings.function.is_smooth else KINKED_NARROW
+    is_narrow = (is_inside(peaks.at) & (peaks.strides <= stride)).any(axis=1)
+    return np.asarray(is_narrow & (standings.inputs > 1 and not standings.budget.is_in_doubt))
+
+
+def _conclude(climb: Climb, before: Floats) -> Floats:
+    """What each target has gained on these heights, once the challengers have climbed."""
     standings, level = climb.standings, climb.level
-    before = standings.best[level].copy()
-    climb.offer(points)
-    gains = np.zeros(len(before))
-    if challengers := climb.finish():
-        gains = (standings.best[level] - before) / standings.slack(level)
-        standings.leaders[level] = standings.leaders[level].replaced(challengers, gains > 0)
+    if not (challengers := climb.finish()):
+        return np.zeros(len(before))
+    gains: Floats = (standings.best[level] - before) / standings.slack(level)
+    standings.leaders[level] = standings.leaders[level].replaced(challengers, gains > 0)
     return gains
 
 
-def slide(standings: Standings, level: int, among: Flags) -> None:
-    """A sharp peak is mostly a ridge, which rises until it meets a side of the box.
+def comb(standings: Standings, level: int) -> Floats:
+    """Follow a level's ridges, if it has any, and give what each target gains."""
+    first = standings.best[level].copy()
+    if level in standings.leaders and _on_ridge(standings, standings.leaders[level].points).any():
+        standings.combed.append(level)
+        if standings.inputs <= EDGES_UP_TO:
+            (scan := Scan(Climb(standings, level, None))).search(Lines.edges(standings.inputs))
+            _roam(scan, first)
+        before, leaders = standings.best[level].copy(), standings.leaders[level]
+        scan = Scan(Climb(standings, level, None))
+        scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
+        scan.search(Lines.across(own))
+        _roam(scan, before)
+    return np.asarray((standings.best[level] - first) / standings.slack(level))
 
-    Probes cannot follow one that slants. So jump to each side, and find the ridge again there.
-    """
-    if level in standings.leaders and standings.leaders[level].is_sharp.any():
-        _try_sides(standings, level, among, Leaders.slid, standings.inputs)
+
+def _roam(scan: Scan, before: Floats) -> None:
+    scan.roam()
+    climb = scan.climb
+    climb.ascent.is_sought = climb.standings.best[climb.level] > before
+    _conclude(climb, before)
 
 
-def leave_faces(standings: Standings, level: int, among: Flags) -> None:
-    """A kink makes a ridge that stalls the probes even if it is blunt."""
-    if standings.budget.left > standings.budget.spent:  # The rest is kept for the marches.
-        _try_sides(standings, level, among, Leaders.on_rim, 2)
-
-
-def _try_sides(
-    standings: Standings,
-    level: int,
-    among: Flags,
-    move: Callable[[Leaders, int, int], tuple[Points, Flags]],
-    ways: int,
-) -> None:
-    for way, side in product(range(ways), (0, 1)):
-        leaders = standings.leaders[level]
-        points, is_worthy = move(leaders, way, side)
-        if (sought := standings.budget.among_pursued(among & is_worthy[leaders.leader])).any():
-            climb = Climb(standings, level, sought)
-            climb.spare(SLIDE_SHARE / ways)
-            _challenge(climb, points.some(np.unique(leaders.leader[sought])))
+def _challenge(climb: Climb, points: Points) -> Floats:
+    before = climb.standings.best[climb.level].copy()
+    climb.offer(points)
+    if (is_on_ridge := _on_ridge(climb.standings, points)).any():
+        scan = Scan(climb)
+        scan.search(Lines.across(points.some(is_on_ridge)))
+        scan.adjust()
+    return _conclude(climb, before)
 
 
 def march(standings: Standings, last: int) -> None:
     """Carry peaks from level to level, inward and back, wherever an end dips.
 
-    Targets that gain from it have peaks that are hard to find, so they get more tries.
+    A large gain shows that peaks are hard to find. So it goes on, and combs other levels each time,
+    until a whole turn gains little.
     """
-    is_hard = standings.budget.among_pursued(np.ones(2 * standings.values, bool))
-    for turn in range(MARCHES):
-        for level in range(turn - 1, last + 1, SLIDE_SPACING) if turn else ():
-            slide(standings, level, is_hard)
+    budget = standings.budget
+    among = budget.among_pursued(np.ones(2 * standings.values, bool))
+    for turn in count(1):
+        spent, thirds = budget.spent, skipped(standings, among)
+        for level in np.unique(thirds.level).tolist():
+            own = thirds.some(np.flatnonzero(thirds.level == level))
+            climb = Climb(standings, level, np.isin(np.arange(len(among)), own.target))
+            _challenge(climb, Points.of(standings.boxes[level].points(own.inputs)))
         ways = range(last + 1), range(last, -1, -1)
-        is_hard = np.logical_or(*(_march(standings, levels, is_hard) for levels in ways))
-        if not is_hard.any():
+        gains = np.fmax(*(_march(standings, levels, among, thirds) for levels in ways))
+        if standings.combed:
+            for level in range(5 * turn % COMB_SPACING, last + 1, COMB_SPACING):
+                gains = np.fmax(gains, comb(standings, level))
+        if not (is_hard := budget.among_pursued(gains > LARGE)).any():
             return
-    standings.budget.doubt(int(is_hard.reshape(2, -1).any(axis=0).argmax()))
+        if turn == MOST_TURNS or budget.is_in_doubt or 2 * budget.left < budget.spent - spent:
+            return budget.doubt(int(is_hard.reshape(2, -1).any(axis=0).argmax()))
+        among = budget.among_pursued(gains > CARRIED)
 
 
-def _march(standings: Standings, levels: range, among: Flags) -> Flags:
-    """The targets that gained much."""
-    sought, has_gained = np.zeros((2, len(among)), bool)
+def _march(standings: Standings, levels: range, among: Flags, thirds: Trials) -> Floats:
+    """Each target's largest gain."""
+    sought, most = np.zeros(len(among), bool), np.zeros(len(among))
     for source, level in pairwise(levels):
         if source in standings.leaders and level in standings.leaders:
             suspects = _suspects(standings, source, level)
             sought[suspects[among[suspects]]] = True
+            sought[thirds.target[thirds.level == source]] = True
             if (sought := standings.budget.among_pursued(sought)).any():
                 points = standings.leaders[source].moved_to(standings.boxes[level], sought)
                 gains = _challenge(Climb(standings, level, sought), points)
-                sought, has_gained = gains > CARRIED, has_gained | (gains > LARGE)
-    return has_gained
+                sought, most = gains > CARRIED, np.fmax(most, gains)
+    return most
 
 
 def _suspects(standings: Standings, source: int, level: int) -> Integers:
     """The targets that may have a higher peak at `level`, near their leaders at `source`."""
-    best, least, beyond = standings.best, DIP * standings.slack(level), 2 * level - source
+    best, least = standings.best, DIP * standings.slack(level)
     is_suspect = best[max(source, level)] > best[level] + least  # A wider cut holds a narrower.
-    dips = _dip(standings, level)
-    if len(low := np.flatnonzero(dips > least)):
+    if len(low := np.flatnonzero(standings.dip(level) > least)):
         # A step down has lost a peak. A mere bend is where one peak hands over to another.
-        is_step = ~(_dip(standings, source, low) > -least[low])
-        is_suspect[low[is_step]] = True
-        if standings.inputs >= SPARSE_FROM and beyond in standings.leaders:
-            low = low[dips[low] > BEND / DIP * least[low]]
-            a, b = (standings.leaders[x].of_targets(low) for x in (source, beyond))
-            is_suspect[low[(abs(a - b) > FAR).sum(axis=1) > 1]] = True  # A third may lie between.
+        is_suspect[low[~(standings.dip(source, low) > -least[low])]] = True
     return np.flatnonzero(is_suspect)
-
-
-def _dip(standings: Standings, level: int, targets: Integers | slice = slice(None)) -> Floats:
-    """How far these ends lie below the line between their neighbours; NaN if there is none."""
-    if not 0 < level < len(standings.sizes) - 1:
-        return np.nan * standings.best[level, targets]
-    wide, own, narrow = standings.sizes[level - 1 : level + 2]
-    outer, middle, inner = standings.best[level - 1 : level + 2, targets]
-    return np.asarray(outer - middle + (wide - own) / (wide - narrow or 1) * (inner - outer))

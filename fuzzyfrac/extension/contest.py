@@ -61,6 +61,11 @@ class Watch(NamedTuple, Generic[F, I]):
         follower[targets] = np.arange(len(targets))
         return Watch(follower.reshape(2, -1), leader, np.sort(runs), runs.argsort(), seen)
 
+    @staticmethod
+    def of_all(count: int, targets: Integers, runs: int) -> "Watch":
+        """These targets see every run, so `seen` is (run, target)."""
+        return Watch.of(count, targets, 0 * targets, np.arange(runs)[None], np.zeros(len(targets)))
+
 
 NO_WATCH = Watch.of(0, np.arange(0), np.arange(0), np.zeros((0, 0), np.int64), np.zeros(0))
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..checks import Flags, Floats, Integers
 from .points import Box, Points, is_inside, renumbered
 
-SHARP, WIDE = 2.0**-8, 2.0**-5  # The strides of a narrow peak, and of the search to find it again.
 MOVING = 0.1  # A peak that goes so far may not go evenly.
 FAR = 0.25  # Leaders this far apart may be on different peaks.
+SPARSE_FROM = 5  # Inputs. With fewer, the leaders of other targets fill every corner.
 
 
 class Leaders(NamedTuple):
@@ -42,27 +42,7 @@ class Leaders(NamedTuple):
     def moved_to(self, box: Box, targets: Flags) -> Points:
         """These targets' leaders, as they might lie in the box of a neighbouring level."""
         own = self.points.some(np.unique(self.leader[targets]))
-        unmoved = own._replace(at=box.points(self.box.inputs(own.at)))
-        return Points.joined(own, _staying(own, self.box, box), unmoved).distinct()[0]
-
-    @property
-    def is_sharp(self) -> Flags:
-        """(leader, input): whether its peak is narrow across that input."""
-        return is_inside(self.points.at) & (self.points.strides <= SHARP)
-
-    def slid(self, along: int, side: int) -> tuple[Points, Flags]:
-        """The leaders with this input at this side, and which of them are worth trying there."""
-        at, inputs = self.points.at, np.arange(self.points.at.shape[1])
-        across = np.where(self.is_sharp, self.points.strides, 1).argmin(axis=1)
-        points = Points.of(np.where(inputs == along, side, at), WIDE)
-        can_slide = self.is_sharp.any(axis=1) & (across != along) & (at[:, along] != side)
-        return points._replace(is_due=across[:, None] == inputs), can_slide
-
-    def on_rim(self, rank: int, side: int) -> tuple[Points, Flags]:
-        """Likewise, for those inside a face: the input is the first or second that is inside."""
-        inside = is_inside(self.points.at)
-        is_moved = inside & (inside.cumsum(axis=1) == rank + 1)
-        return Points.of(np.where(is_moved, side, self.points.at), WIDE), inside.sum(axis=1) > 1
+        return Points.joined(own, _staying(own, self.box, box)).distinct()[0]
 
 
 def _staying(points: Points, old: Box, new: Box) -> Points:

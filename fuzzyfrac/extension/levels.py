@@ -12,9 +12,9 @@ import numpy as np
 
 from ..checks import Flags
 from .ascent import LOOSE, Sides
-from .challenges import SPARSE_FROM, leave_faces, march, slide
-from .heritage import Heritage, Leaders
-from .points import Points, all_corners, seeds
+from .challenges import comb, march
+from .heritage import SPARSE_FROM, Heritage, Leaders
+from .points import ALL, Points, all_corners, seeds
 from .standings import Climb, Standings
 
 SEEDS, FIRST_SEEDS, CORNERS = 256, 2048, 256
@@ -25,7 +25,7 @@ MISSED, ROUGH = 0.3, 1.0
 # the extremes leave the corners, and the less a level costs.
 DEPTH, THOROUGH_DEPTH = 2, 4
 ONE_MORE_UP_TO = 8  # Inputs.
-SLIDE_DEPTH = 3
+COMB_RATIO = 0.7  # A level is combed, unless one whose box is nearly its size has been.
 WORTH_THREADS = 5e-3  # Seconds.
 
 
@@ -52,14 +52,13 @@ def search_levels(standings: Standings) -> None:
     standings.nest()
 
 
-def _finish(climb: Climb, depth: int) -> Searched:
+def _finish(climb: Climb) -> Searched:
     standings, level = climb.standings, climb.level
     if leaders := climb.finish():
         standings.leaders[level] = leaders
-        if depth < SLIDE_DEPTH:
-            slide(standings, level, climb.ascent.is_sought)
-        if not standings.function.is_smooth:
-            leave_faces(standings, level, climb.ascent.is_sought)
+        sizes = standings.sizes[standings.combed] / standings.sizes[level]
+        if not ((sizes > COMB_RATIO) & (sizes < 1 / COMB_RATIO)).any():
+            comb(standings, level)
     standings.pool.report(1 / len(standings.boxes))
     return Searched(level, climb.ascent.firm)
 
@@ -73,7 +72,7 @@ def _explore(standings: Standings, level: int) -> Searched:
     climb.probe()
     climb.ascent.start_afresh()
     climb.offer(seeds(standings.inputs, SEEDS if level else FIRST_SEEDS, level))
-    return _finish(climb, 0)
+    return _finish(climb)
 
 
 def _fill(standings: Standings, whole: Gap) -> None:
@@ -109,18 +108,19 @@ def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
     if depth >= DEPTH:
         climb.ascent.is_sought = budget.among_pursued(climb.ascent.is_sought)
     before = budget.spent
-    climb.offer(_inherited(standings, level, heritage, climb.limit - budget.spent))
+    climb.offer(_inherited(standings, level, heritage, climb.left))
     inherited = standings.best[level].copy()
     if sought is None:
         climb.offer(seeds(standings.inputs, SEEDS, level))
-    middle = _finish(climb, depth)
+    middle = _finish(climb)
 
     missed = (standings.best[level] - inherited) / standings.slack(level)
     missed[~budget.among_pursued(standings.best[level] < np.inf)] = 0
-    full = THOROUGH_DEPTH if standings.is_thorough else DEPTH + (standings.inputs <= ONE_MORE_UP_TO)
+    is_hard = standings.is_thorough or bool(standings.combed)
+    full = THOROUGH_DEPTH if is_hard else DEPTH + (standings.inputs <= ONE_MORE_UP_TO)
     is_shallow = depth + 1 < full
     # Near the core, one level's box may be twice the next one's.
-    is_shallow |= standings.is_thorough and roots[0] > 1.3 * roots[-1]
+    is_shallow |= is_hard and roots[0] > 1.3 * roots[-1]
     is_rough = missed.max() > ROUGH and (budget.spent - before) * 2 ** (depth + 3) < budget.left
     again = None if is_shallow or is_rough else missed > MISSED
     return [Gap(outer, middle, again, depth + 1), Gap(middle, inner, again, depth + 1)]
@@ -131,8 +131,7 @@ def _inherited(
 ) -> Points:
     """If runs are short, the earliest values get them. Some of the rest fill in a chaotic tail."""
     budget, firsts = standings.budget, heritage.first_values
-    fillers = budget.max_runs // (16 * len(standings.boxes))
-    wanted = int(np.searchsorted(firsts, budget.pursued)) + fillers
+    wanted = int(np.searchsorted(firsts, budget.pursued)) + budget.fillers
     for count in (wanted, min(wanted, most // heritage.MOST_PER_PAIR)):
         is_whole = count >= len(firsts)
         points = heritage.points(
@@ -140,12 +139,13 @@ def _inherited(
             standings.sizes[level],
             count,
             is_thorough=standings.is_thorough,
-            is_thrifty=is_thrifty and is_whole,
+            is_thrifty=is_thrifty,
         )
         if len(points.at) <= most:
             break
     if not is_whole:
         budget.doubt(int(firsts[count]))
+        points.until[: budget.fillers] = ALL
     # A corner may lead at a few levels only, and a small pool need not hold it.
     if standings.is_thorough and 2**standings.inputs <= min(CORNERS, most - len(points.at)):
         points = Points.joined(points, Points.of(all_corners(standings.inputs))).distinct()[0]
@@ -154,10 +154,11 @@ def _inherited(
 
 def _only_inherit(standings: Standings, heirs: list[tuple[int, Heritage]]) -> None:
     budget, pool, counts = standings.budget, standings.pool, list[int]()
-    is_thrifty = not standings.is_thorough and budget.settled == standings.values
+    is_thrifty = not standings.is_thorough and (budget.is_dear or not budget.is_in_doubt)
+    most = budget.left // max(1, len(heirs))
 
     def work(heir: tuple[int, Heritage], thread: int) -> None:
-        level, points = heir[0], _inherited(standings, *heir, budget.left // len(heirs), is_thrifty)
+        level, points = heir[0], _inherited(standings, *heir, most, is_thrifty)
         if len(points.at):
             counts.append(len(points.at))
             nobody = np.full(2 * standings.values, -np.inf)

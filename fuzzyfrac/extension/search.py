@@ -105,7 +105,7 @@ def extremes(inputs: Inputs, settings: Settings, pool: Pool, best: Floats) -> Fa
     search_levels(standings)
     if rows is not None:
         best[:] = standings.best.reshape(-1, 2, *nudged[0].shape)[:, :, rows]
-    if (budget := standings.budget).settled == standings.values:
+    if not (budget := standings.budget).is_in_doubt:
         return Failures()
     first = inputs.runs.times[budget.settled // nudged.shape[-1]]
     return Failures(unsettled=1, unsettled_at=first, max_runs=budget.max_runs)

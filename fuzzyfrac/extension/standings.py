@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import Flags, Floats
+from ..checks import Flags, Floats, Integers
 from ..threads import Pool
 from .ascent import FEW_INPUTS, LOOSE, Ascent, Sides
 from .budget import Budget
@@ -60,6 +60,7 @@ class Standings:
         self.best[:] = heights(function.center[None]).ravel()
         self.at = np.tile(peaks, (len(boxes), 2, with_inputs, 1))
         self.leaders: dict[int, Leaders] = {}
+        self.combed: list[int] = []  # The levels whose ridges have been followed.
         self.budget = Budget(
             settings.max_runs, function.seconds, self.inputs, len(boxes), self.values
         )
@@ -69,6 +70,14 @@ class Standings:
         width = self.best[level, : self.values] + self.best[level, self.values :]
         slack = self.rtol * np.where(width < np.inf, width, 0) + self.function.noise
         return np.concatenate([slack, slack])
+
+    def dip(self, level: int, targets: Integers | slice = slice(None)) -> Floats:
+        """How far these ends lie below the line between their neighbours; NaN if there is none."""
+        if not 0 < level < len(self.sizes) - 1:
+            return np.nan * self.best[level, targets]
+        wide, own, narrow = self.sizes[level - 1 : level + 2]
+        outer, middle, inner = self.best[level - 1 : level + 2, targets]
+        return np.asarray(outer - middle + (wide - own) / (wide - narrow or 1) * (inner - outer))
 
     def compete(
         self, level: int, points: Points, against: Floats, pool: Pool, watch: Watch = NO_WATCH
@@ -99,7 +108,6 @@ class Climb:
         """For the `sought` targets, or for all. `held` comes from the levels on either side."""
         self.standings, self.level, self.budget = standings, level, standings.budget
         self.limit, shape = self.budget.limit(), (standings.inputs, 2 * standings.values)
-        self._is_needed = True
         sought = np.ones(shape[1], bool) if sought is None else sought
         self.ascent = Ascent(
             self.budget.among_pursued(sought) if self.budget.is_dear else sought,
@@ -108,15 +116,22 @@ class Climb:
             is_thrifty=held is not None and not standings.is_thorough,
         )
 
-    def spare(self, share: float) -> None:
-        """Make do with part of the runs. Nothing is then in doubt if they give out."""
-        self.limit = self.budget.spent + int(share * (self.limit - self.budget.spent))
-        self._is_needed = False
+    @property
+    def left(self) -> int:
+        return self.limit - self.budget.spent
 
     def offer(self, points: Points) -> None:
-        if not self._is_needed:
-            points = points.some(slice(self.limit - self.budget.spent))
         self._run(self.budget.afford(points, self.limit))
+
+    def observe(self, points: Points, targets: Integers) -> Floats:
+        """Offer points that can be afforded, and give their heights as (point, target)."""
+        seen = []
+        for first in range(0, len(points.at), RUNS_PER_ROUND):
+            own = points.some(slice(first, first + RUNS_PER_ROUND))
+            watch = Watch.of_all(2 * self.standings.values, targets, len(own.at))
+            self._run(self.budget.afford(own, self.limit), watch)
+            seen.append(watch.seen)
+        return np.concatenate(seen)
 
     def _run(self, points: Points, watch: Watch = NO_WATCH) -> None:
         if len(points.at):
@@ -127,8 +142,8 @@ class Climb:
     def probe(self) -> bool:
         """One round. False if there is no more to do, or no runs to do it with."""
         # Rounds shrink as the runs give out, so that the earliest values still settle.
-        probes = self.ascent.next_round(min(RUNS_PER_ROUND, (self.limit - self.budget.spent) // 16))
-        if probes is None or self.budget.spent + len(probes.points.at) > self.limit:
+        probes = self.ascent.next_round(min(RUNS_PER_ROUND, self.left // 16))
+        if probes is None or len(probes.points.at) > self.left:
             return False
         self._run(self.budget.afford(probes.points, self.limit), probes.watch)
         self._run(self.budget.afford(self.ascent.judge(probes), self.budget.max_runs))
@@ -136,10 +151,10 @@ class Climb:
 
     def finish(self) -> Leaders | None:
         """Climb as far as the runs allow. None if there were none at all."""
-        ascent, runs = self.ascent, self.limit - self.budget.spent
+        ascent, runs = self.ascent, self.left
         while self.probe():
             pass
-        if self._is_needed and ascent.waiting().any():
+        if ascent.waiting().any():
             # Most other levels are then searched only as far as a few leaders go.
             few = runs // (RUNS_PER_LEADER * ascent.inputs)
             self.budget.give_up(ascent.first_beyond(few))

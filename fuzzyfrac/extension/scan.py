@@ -1,0 +1,120 @@
+"""The search for peaks on a narrow ridge, such as a kink or the border between two basins.
+
+A move of one input falls off a ridge that slants, so an ascent stalls there. But a line that
+crosses the ridge can find it again, however narrow it is, by halving where the trajectories part.
+So whole lines take the place of points.
+"""
+
+import numpy as np
+
+from ..checks import Flags, Floats, Integers
+from .lines import Lines
+from .points import FIRST_STRIDE, Points, is_inside
+from .standings import Climb
+
+# Only so many targets steer a scan, though its runs compete for all. Witnesses show where the
+# trajectories part, which the few targets that are sought may not.
+SOUGHT, WITNESSES = 96, 32
+# In units of a target's slack.
+BENT, APART = (
+    1.0,
+    2.0,
+)  # A piece of a line is not split if it is straighter, or its ends are nearer.
+REACH = 10.0  # A challenger that is further below the leader is dropped.
+JUMP = 0.4  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
+SHORTEST = 2.0**-44
+FEW_RUNS = 96  # They cost less than the call, so a few pieces are split in more than two.
+WIDE_STEPS = 3
+
+
+class Scan:
+    """Lines for one climb. Each is scanned once."""
+
+    def __init__(self, climb: Climb) -> None:
+        standings, level = climb.standings, climb.level
+        finite = np.flatnonzero(standings.best[level] < np.inf)
+        mixed = np.random.default_rng(climb.budget.spent).permutation(finite)
+        self.climb, self.sought = climb, _varied(climb, mixed[climb.ascent.is_sought[mixed]])
+        self.targets = np.r_[self.sought, np.setdiff1d(mixed[:WITNESSES], self.sought)]
+        self._slack = standings.slack(level)[self.targets]
+        self._seen: set[int] = set()
+
+    def roam(self) -> None:
+        """Follow the ridges far."""
+        for _ in range(WIDE_STEPS):
+            own = self._leading()
+            far, near = (own.shifted(x, off_sides=True) for x in (1, 1 / 4))
+            self.search(Lines.joined(far, near, own.turned()))
+        for distance in (1 / 8, 1 / 16):
+            self.search(self._leading().shifted(distance))
+
+    def adjust(self) -> None:
+        """Follow them as far as a peak moves from one level to the next."""
+        own = self._leading()
+        self.search(Lines.joined(own.shifted(1 / 4), own.turned()))
+        self.search(self._leading().shifted(1 / 16))
+
+    def _leading(self) -> Lines:
+        """Those through the challengers that may yet win."""
+        ascent, best = self.climb.ascent, self.climb.standings.best[self.climb.level]
+        least = best[self.sought] - REACH * self._slack[: len(self.sought)]
+        hopeful = self.sought[ascent.led[self.sought] > least]
+        return Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])))
+
+    def search(self, lines: Lines) -> None:
+        """Split the new lines until no piece can hide a peak, or the runs give out."""
+        keys, firsts = np.unique(lines.keys(), return_index=True)
+        pieces = lines.some(firsts[np.array([x not in self._seen for x in keys.tolist()], bool)])
+        self._seen.update(keys.tolist())
+        if not len(pieces.along) or not len(self.sought):
+            return
+        ends, places = Points.of(np.r_[pieces.start, pieces.start + pieces.direction]).distinct()
+        if (heights := self._heights(ends, self.targets)) is None:
+            return
+        heights = heights[places.reshape(2, -1).T]  # (piece, end, target)
+        length, unsure = 1.0, self.targets
+        while (count := len(pieces.along)) and length > SHORTEST:
+            parts = 8 if 7 * count <= FEW_RUNS else 4 if 3 * count <= FEW_RUNS else 2
+            length, part = length / parts, np.tile(np.arange(parts), count)
+            pieces = pieces.some(np.arange(count).repeat(parts))
+            pieces.start[pieces.direction] += length * part
+            strides = np.where(pieces.direction, min(length, FIRST_STRIDE), FIRST_STRIDE)
+            inner = self._heights(Points.of(pieces.start, strides).some(part > 0), unsure)
+            if inner is None:
+                return
+            inner = inner.reshape(count, parts - 1, -1)
+            heights = np.hstack([heights[:, :1], inner, heights[:, 1:]])
+            may_hide = self._may_hide_peak(heights)
+            is_open, unsure = may_hide.any(axis=2), self.targets[may_hide.any(axis=(0, 1))]
+            pieces = pieces.some(np.flatnonzero(is_open))
+            heights = np.stack([heights[:, :-1][is_open], heights[:, 1:][is_open]], axis=1)
+
+    def _heights(self, points: Points, unsure: Integers) -> Floats | None:
+        """In slacks. If the runs give out, the `unsure` targets are in doubt."""
+        climb = self.climb
+        if not climb.budget.is_in_doubt and len(points.at) > climb.left:
+            climb.budget.doubt(int((unsure % climb.standings.values).min()))
+        if climb.budget.is_in_doubt:
+            return None
+        return climb.observe(points, self.targets) / self._slack
+
+    def _may_hide_peak(self, heights: Floats) -> Flags:
+        """(piece, part, target), from the heights at the parts' ends."""
+        rise, own = np.diff(heights, axis=1), slice(len(self.sought))
+        gap = np.where(abs(rise) < np.inf, abs(rise), 0)
+        bend = abs(rise[:, 1::2, own] - rise[:, ::2, own]).repeat(2, axis=1) / 2
+        highest = np.maximum(heights[:, :-1, own], heights[:, 1:, own]) + bend
+        is_near = (bend > BENT) & (highest > self.climb.ascent.led[self.sought] / self._slack[own])
+        may_hide: Flags = gap > JUMP / self.climb.standings.rtol
+        may_hide[..., own] |= is_near & (gap > APART).any(axis=2, keepdims=True)
+        return may_hide
+
+
+def _varied(climb: Climb, targets: Integers) -> Integers:
+    """Some of these targets. Most are the first on their leaders' lines."""
+    leaders = climb.standings.leaders[climb.level]
+    keys = np.zeros(len(leaders.points.at), np.uint64)
+    keys[is_inside(leaders.points.at).any(axis=1)] = Lines.across(leaders.points).keys()
+    firsts = np.sort(np.unique(keys[leaders.leader[targets]], return_index=True)[1])
+    is_first = np.isin(np.arange(len(targets)), firsts[: SOUGHT * 3 // 4])
+    return np.concatenate([targets[is_first], targets[~is_first]])[:SOUGHT]
