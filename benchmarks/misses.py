@@ -1,5 +1,7 @@
 """Print the table of docs/methods.md: how far "search" falls short on random systems."""
 
+import itertools
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -11,8 +13,9 @@ from search import Problem, on_faces, setting
 
 import fuzzyfrac as ff
 
-SEEDS = range(4000, 4030)
-CHECKED_LEVELS = [0, 0.08, 0.15, 0.29, 0.46, 0.52, 0.66, 0.83, 0.97]
+SEEDS = range(7000, 7030)
+CHECKED_LEVELS = [0, 8, 15, 29, 46, 52, 66, 83, 97]
+BISECTED_EDGES, HALVINGS = 200, 30
 
 
 def around(rng: Generator, peak: float, share: float) -> tuple[float, float, float]:
@@ -49,8 +52,40 @@ def saturated(rng: Generator) -> Problem:
     return rhs, rng.uniform(0.6, 1), [around(rng, 0.5, 0.7), -0.3], params, 0.05, 300
 
 
-def network(rng: Generator, activation: Callable) -> Problem:
-    states = rng.integers(3, 9)
+def predators(rng: Generator) -> Problem:
+    def rhs(t, x, p):
+        eaten = p["attack"] * x[0] * x[1] / (1 + x[0])
+        return [
+            p["growth"] * x[0] * (1 - x[0] / p["room"]) - eaten,
+            p["yield"] * eaten - p["death"] * x[1],
+        ]
+
+    peaks = {"growth": 1, "room": 4, "attack": 1, "yield": 0.7, "death": 0.35}
+    params = {name: around(rng, x * rng.uniform(0.8, 1.2), 0.1) for name, x in peaks.items()}
+    return rhs, rng.uniform(0.8, 1), [around(rng, 2, 0.2), around(rng, 1, 0.2)], params, 0.1, 400
+
+
+def toggle(rng: Generator) -> Problem:
+    def rhs(t, x, p):
+        return [p["a"] / (1 + x[1] ** 3) - x[0], p["b"] / (1 + x[0] ** 3) - p["decay"] * x[1]]
+
+    peaks = {"a": 3, "b": 3, "decay": 1}
+    params = {name: around(rng, x * rng.uniform(0.9, 1.1), 0.15) for name, x in peaks.items()}
+    start = [around(rng, x, 0.3) for x in rng.uniform(0.8, 1.6, 2)]
+    return rhs, rng.uniform(0.7, 1), start, params, 0.1, 250
+
+
+def double_well(rng: Generator) -> Problem:
+    def rhs(t, x, p):
+        return [x[1], p["depth"] * x[0] - x[0] ** 3 - p["drag"] * x[1]]
+
+    start = [around(rng, rng.uniform(1.2, 2), 0.15), around(rng, 0, 0.3)]
+    params = {"depth": around(rng, 1, 0.15), "drag": around(rng, 0.35, 0.3)}
+    return rhs, rng.uniform(0.85, 1), start, params, 0.04, 500
+
+
+def network(rng: Generator, activation: Callable, most: int) -> Problem:
+    states = rng.integers(3, most + 1)
     weights = rng.normal(0, 2 / np.sqrt(states), (states, states))
     start = [(x - 0.3, x, x + 0.3) for x in rng.uniform(-0.9, 0.9, states)]
     return lambda t, x, p: weights @ activation(x) - x, 0.8, start, {}, 0.1, 150
@@ -60,36 +95,77 @@ FAMILIES: dict[str, Callable[[Generator], Problem]] = {
     "an epidemic with a fuzzy date of lockdown": epidemic,
     "a driven pendulum": oscillator,
     "feedback through `clip`": saturated,
-    "3 to 8 tanh neurons, often bistable": partial(network, activation=np.tanh),
-    "the same with `clip`": partial(network, activation=lambda x: np.clip(x, -0.5, 0.5)),
+    "predators and prey, 7 inputs": predators,
+    "a genetic toggle switch": toggle,
+    "a ball in a double well": double_well,
+    "3 to 10 tanh neurons, often bistable": partial(network, activation=np.tanh, most=10),
+    "3 to 8 `clip` neurons": partial(network, activation=lambda x: np.clip(x, -0.5, 0.5), most=8),
 }
 
 
-def misses(family: str, seed: int) -> tuple[float, float, bool]:
-    """The worst, against a sweep alone and with a far finer search, and whether it warned."""
+def ends_of(runs: np.ndarray) -> np.ndarray:
+    """Minus the lower ends, and the upper ones."""
+    return np.stack([-runs.min(axis=0), runs.max(axis=0)])
+
+
+def along_edges(run: Callable, corners: np.ndarray, width: np.ndarray) -> np.ndarray:
+    """The ends that bisection finds on the edges whose two trajectories part the most."""
+
+    def distance(a, b):
+        return (abs(a - b) / width)[:, -1].max(axis=1)
+
+    runs = run(corners)
+    first, second = np.nonzero(np.triu(abs(corners[:, None] - corners).sum(axis=2) == 1))
+    chosen = np.argsort(-distance(runs[first], runs[second]))[:BISECTED_EDGES]
+    (a, at_a), (b, at_b) = ((corners[x[chosen]], runs[x[chosen]]) for x in (first, second))
+    ends = ends_of(runs)
+    for _ in range(HALVINGS):
+        at_middle = run(middle := (a + b) / 2)
+        ends = np.maximum(ends, ends_of(at_middle))
+        is_left = distance(at_a, at_middle) > distance(at_middle, at_b)
+        b[is_left], at_b[is_left] = middle[is_left], at_middle[is_left]
+        a[~is_left], at_a[~is_left] = middle[~is_left], at_middle[~is_left]
+    return ends
+
+
+def misses(family: str, seed: int) -> tuple[float, float, bool, float]:
+    """The worst against sweeps, and with a far finer search too; whether it warned; its time."""
     rng = np.random.default_rng(seed)
     arguments, sweep_of, inputs = setting(FAMILIES[family](rng))
     search = partial(ff.simulate, *arguments, method="search", progress=False, workers=1)
+    search(levels=[1 - 1e-9])  # Compiles.
+    started = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always") as caught:
         sol = search()
-    found = []
-    for r in CHECKED_LEVELS:
-        cut, runs = sol.sel(r=r), sweep_of(on_faces(rng, inputs), r)(workers=1).center
-        with warnings.catch_warnings(action="ignore"):
-            finer = search(levels=[r], rtol=1e-3, max_runs=100_000).isel(r=0)
-        lowers, uppers = (runs.min("n"), finer.lower), (runs.max("n"), finer.upper)
-        width = np.maximum(*uppers) - np.minimum(*lowers) + 1e-12
-        pairs = zip(lowers, uppers, strict=True)
-        found.append([(np.maximum(cut.lower - a, b - cut.upper) / width).max() for a, b in pairs])
-    return np.max(found, axis=0)[0], np.max(found), bool(caught)
+    seconds, found = time.perf_counter() - started, []
+    corners = np.array(list(itertools.product([0.0, 1.0], repeat=inputs)))
+    for level, r in enumerate(sol.r.values[:-1]):
+
+        def run(points, r=r):
+            return sweep_of(points, r)(workers=1).center.values
+
+        own = np.stack([-sol.lower[..., level], sol.upper[..., level]])
+        best = swept = np.maximum(own, ends_of(run(corners)))
+        if level in CHECKED_LEVELS:
+            swept = np.maximum(swept, ends_of(run(on_faces(rng, inputs))))
+            swept = np.maximum(swept, along_edges(run, corners, own.sum(axis=0) + 1e-12))
+            with warnings.catch_warnings(action="ignore"):
+                finer = search(levels=[r], rtol=1e-3, max_runs=400_000).isel(r=0)
+            best = np.maximum(swept, [-finer.lower, finer.upper])
+        found.append([((x - own) / (best.sum(axis=0) + 1e-12)).max() for x in (swept, best)])
+    return *np.max(found, axis=0), bool(caught), seconds
 
 
 if __name__ == "__main__":
-    print("| systems | within 1% | warned | worst miss of the others | against the sweep alone |")
-    print("|---|--:|--:|--:|--:|")
+    print(
+        "| systems | within 1% | worst miss | against sweeps alone | warned | median time | longest |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as executor:
         for name in FAMILIES:
-            swept, worst, warned = np.transpose(list(executor.map(partial(misses, name), SEEDS)))
-            silent = [f"{x[warned == 0].max():.1%}" for x in (worst, swept)]
-            cells = [name, f"{(worst <= 0.01).sum()} of {len(SEEDS)}", f"{warned.sum():.0f}"]
-            print("|", " | ".join(cells + silent), "|", flush=True)
+            rows = executor.map(partial(misses, name), SEEDS)
+            swept, worst, warned, seconds = np.transpose(list(rows))
+            cells = [name, f"{(worst <= 0.01).sum()} of {len(SEEDS)}"]
+            cells += [f"{worst.max():.1%}", f"{swept.max():.1%}", f"{warned.sum():.0f}"]
+            cells += [f"{x:.1f} s" for x in (np.median(seconds), seconds.max())]
+            print("|", " | ".join(cells), "|", flush=True)

@@ -1,5 +1,8 @@
 """The runs that a search may make, and what it can vouch for when they give out."""
 
+from __future__ import annotations
+
+import copy
 import math
 
 import numpy as np
@@ -26,7 +29,8 @@ class Budget:
         # The runs that each level makes for the values past those that are pursued.
         self.fillers = max(FEWEST_FILLERS, min(in_time, self._usual) // (16 * levels))
         self.spent, self._shares, self._values = 0, 2 if levels < 8 else 6, values
-        self._doubted = [values]  # A list, since threads add to it.
+        self._stop = self.max_runs  # Less in a part of a budget.
+        self.settled = values  # So many values, from the first, are within rtol.
         self.pursued = values  # Past these, only a few levels are searched.
 
     @property
@@ -34,21 +38,34 @@ class Budget:
         return self.max_runs - self.spent
 
     @property
+    def own(self) -> int:
+        """What is left to this part."""
+        return min(self.max_runs, self._stop) - self.spent
+
+    @property
     def is_in_doubt(self) -> bool:
         return self.settled < self._values
 
-    @property
-    def settled(self) -> int:
-        """So many values, from the first, are within rtol."""
-        return min(self._doubted)
-
     def limit(self) -> int:
         """How far one ascent may take `spent`."""
-        return self.spent + math.ceil(min(self.left, self._usual) / self._shares)
+        return self.spent + min(self.own, math.ceil(min(self.left, self._usual) / self._shares))
+
+    def parts(self, count: int) -> list[Budget]:
+        """For work that is done side by side. None sees what the others spend or doubt."""
+        parts = [copy.copy(self) for _ in range(count)]
+        for part in parts:
+            part._stop = self.spent + self.left // count
+        return parts
+
+    def merge(self, parts: list[Budget]) -> None:
+        self.spent += sum(part.spent - self.spent for part in parts)
+        self.pursued = min(part.pursued for part in parts)
+        if (settled := min(part.settled for part in parts)) < self.settled:
+            self.doubt(settled)
 
     def afford(self, points: Points, limit: int) -> Points:
         """As many of these as may be run. If not all, no value can be vouched for."""
-        allowed = max(0, min(len(points.at), limit - self.spent))
+        allowed = max(0, min(len(points.at), limit - self.spent, self.own))
         self.spent += allowed
         if allowed < len(points.at):
             self.doubt(0)
@@ -56,7 +73,7 @@ class Budget:
 
     def doubt(self, first_value: int) -> None:
         """A warning is now certain, so the search ends after the usual runs, or soon after now."""
-        self._doubted.append(first_value)
+        self.settled = min(self.settled, first_value)
         self.max_runs = min(self.max_runs, max(self._usual, self.spent + self._usual // 4))
 
     def give_up(self, first_value: int) -> None:

@@ -5,6 +5,7 @@ corner between may have been skipped, and it is furthest ahead just there.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ import numpy as np
 from ..checks import Flags, Floats, Integers
 from .ascent import FEW_INPUTS
 from .contest import Contest, Watch
-from .heritage import FAR, SPARSE_FROM
-from .points import Points
+from .heritage import FAR
+from .points import Box, Points
 from .standings import Standings
 
 # In units of a target's slack.
 BEND = 0.025  # Where an end bends less, a third peak gains under half a slack in 40 levels.
 GAIN = 0.2
 LONG_STEP = 1.1  # Where the box shrinks by more, each leader is tried at both levels.
+ALL_CORNERS = 6  # With at most so many inputs, every level runs every corner instead.
 TRIALS_PER_CALL = 1024
 
 
@@ -35,15 +37,19 @@ class Trials(NamedTuple):
         return Trials._make(x[rows] for x in self)
 
 
+class Handovers(NamedTuple):
+    level: Integers  # The outer of the two.
+    target: Integers
+    ends: Floats  # (handover, outer or inner, input): the two leaders.
+    heights: Floats  # (handover, outer or inner): what a third must beat.
+
+
 def skipped(standings: Standings, among: Flags) -> Trials:
     """The points near handovers that beat the leaders."""
-    none = Trials(np.zeros((0, standings.inputs)), np.arange(0), np.arange(0), np.zeros(0))
-    levels = standings.leaders if standings.inputs >= SPARSE_FROM else ()
-    parts = (x for level in levels for x in _between(standings, level, among))
-    trials, budget = (
-        Trials._make(map(np.concatenate, zip(none, *parts, strict=True))),
-        standings.budget,
-    )
+    if standings.inputs <= ALL_CORNERS or not (parts := list(_handovers(standings, among))):
+        return Trials(np.zeros((0, standings.inputs)), np.arange(0), np.arange(0), np.zeros(0))
+    handovers = Handovers._make(map(np.concatenate, zip(*parts, strict=True)))
+    trials, budget = _trials(standings, handovers), standings.budget
     values, most = trials.target % standings.values, budget.limit() - budget.spent
     order = np.argsort(values, kind="stable")
     if len(order) > most:
@@ -56,33 +62,48 @@ def skipped(standings: Standings, among: Flags) -> Trials:
     return trials.some(np.flatnonzero(wins))
 
 
-def _between(standings: Standings, level: int, among: Flags) -> Iterator[Trials]:
+def _handovers(standings: Standings, among: Flags) -> Iterator[Handovers]:
+    """Those at which an end bends, by level."""
+    dips = (np.fmax(abs(standings.dip(level)), 0) for level in range(len(standings.boxes)))
+    for level, (outer_dip, inner_dip) in enumerate(pairwise(dips)):
+        if level not in standings.leaders or level + 1 not in standings.leaders:
+            continue
+        outer, inner, slack = (
+            standings.leaders[level],
+            standings.leaders[level + 1],
+            standings.slack(level),
+        )
+        bend = (outer_dip + inner_dip) / slack
+        targets = np.flatnonzero(among & (bend > BEND))
+        is_far = abs(outer.of_targets(targets) - inner.of_targets(targets)) > FAR
+        if len(targets := targets[is_far.sum(axis=1) > 1]):
+            # Of the targets that share both leaders, the one that bends most stands for all.
+            targets = targets[np.argsort(-bend[targets], kind="stable")]
+            pairs = (
+                outer.leader[targets].astype(np.int64) * len(inner.points.at)
+                + inner.leader[targets]
+            )
+            targets = targets[np.unique(pairs, return_index=True)[1]]
+            ends = np.stack([outer.of_targets(targets), inner.of_targets(targets)], axis=1)
+            heights = standings.best[level : level + 2, targets] + GAIN * slack[targets]
+            yield Handovers(np.full(len(targets), level), targets, ends, heights.T)
+
+
+def _trials(standings: Standings, handovers: Handovers) -> Trials:
     """Each of the two leaders, with one input taken from the other, or moved across the box."""
-    if level + 1 not in standings.leaders:
-        return
-    levels, slack = (level, level + 1), standings.slack(level)
-    bend = np.nansum([abs(standings.dip(x)) for x in levels], axis=0) / slack
-    targets = np.flatnonzero(among & (bend > BEND))
-    targets = targets[np.argsort(-bend[targets], kind="stable")]
-    outer, inner = (standings.leaders[x] for x in levels)
-    # Of the targets that share both leaders, the one that bends most stands for all.
-    pairs = outer.leader[targets].astype(np.int64) * len(inner.points.at) + inner.leader[targets]
-    targets = targets[np.unique(pairs, return_index=True)[1]]
-    ends = np.array([outer.of_targets(targets), inner.of_targets(targets)])
-    differs = abs(ends[0] - ends[1]) > FAR
-    is_distant = differs.sum(axis=1, keepdims=True) > 1
-    row, moved = np.nonzero(is_distant & (differs | (standings.inputs <= FEW_INPUTS)))
-    ends, targets, is_moved = (
-        ends[:, row],
-        targets[row],
-        moved[:, None] == np.arange(standings.inputs),
+    outer, targets, ends, heights = handovers
+    differs = abs(ends[:, 0] - ends[:, 1]) > FAR
+    is_long_step = standings.sizes[outer] > LONG_STEP * standings.sizes[outer + 1]
+    is_tried = np.eye(2, dtype=bool) | is_long_step[:, None, None]  # (handover, leader, level)
+    row, leader, level, moved = np.nonzero(
+        is_tried[..., None] & (differs | (standings.inputs <= FEW_INPUTS))[:, None, None]
     )
-    points = np.where(is_moved, np.where(differs[row], ends[::-1], 1 - ends.round()), ends)
-    is_long_step = standings.sizes[level] > LONG_STEP * standings.sizes[level + 1]
-    for own, other in [(0, 0), (1, 1), (0, 1), (1, 0)][: 4 if is_long_step else 2]:
-        inputs = standings.boxes[levels[own]].inputs(points[other])
-        bar = standings.best[levels[own], targets] + GAIN * slack[targets]
-        yield Trials(inputs, np.full(len(row), levels[own]), targets, bar)
+    at, own = ends[row, leader], (row, leader, moved)
+    at[np.arange(len(row)), moved] = np.where(
+        differs[row, moved], ends[:, ::-1][own], 1 - ends[own].round()
+    )
+    boxes = Box(*np.swapaxes(standings.boxes, 0, 1)[:, outer[row] + level])
+    return Trials(boxes.inputs(at), outer[row] + level, targets[row], heights[row, level])
 
 
 def _heights(standings: Standings, inputs: Floats, targets: Integers) -> Floats:

@@ -11,7 +11,6 @@ from .points import Box, Points, is_inside, renumbered
 
 MOVING = 0.1  # A peak that goes so far may not go evenly.
 FAR = 0.25  # Leaders this far apart may be on different peaks.
-SPARSE_FROM = 5  # Inputs. With fewer, the leaders of other targets fill every corner.
 
 
 class Leaders(NamedTuple):
@@ -32,7 +31,7 @@ class Leaders(NamedTuple):
         return Leaders.of(self.box, Points.joined(self.points, other.points), leader)
 
     def of_targets(self, targets: Integers) -> Floats:
-        return np.asarray(self.points.at[self.leader[targets]])
+        return self.points.at.take(self.leader[targets], axis=0)
 
     def is_moving(self, other: Leaders) -> Flags:
         """By target: whether its peak travels through the box between these two levels."""

@@ -13,11 +13,13 @@ import numpy as np
 from ..checks import Flags
 from .ascent import LOOSE, Sides
 from .challenges import comb, march
-from .heritage import SPARSE_FROM, Heritage, Leaders
+from .handovers import ALL_CORNERS
+from .heritage import Heritage, Leaders
 from .points import ALL, Points, all_corners, seeds
 from .standings import Climb, Standings
 
-SEEDS, FIRST_SEEDS, CORNERS = 256, 2048, 256
+SEEDS, FIRST_SEEDS = 256, 2048
+THOROUGH_CORNERS = 8  # As ALL_CORNERS, for a model with a kink or few values.
 # In units of a target's slack: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.3, 1.0
@@ -25,7 +27,10 @@ MISSED, ROUGH = 0.3, 1.0
 # the extremes leave the corners, and the less a level costs.
 DEPTH, THOROUGH_DEPTH = 2, 4
 ONE_MORE_UP_TO = 8  # Inputs.
+SPARSE_FROM = 5  # Inputs. With fewer, a level is cheap, and peaks inside the box are common.
 COMB_RATIO = 0.7  # A level is combed, unless one whose box is nearly its size has been.
+STEEP = 3.5  # Every target is also sought in a gap over which the box shrinks by more.
+WAVE = 4  # Gaps that are split side by side.
 WORTH_THREADS = 5e-3  # Seconds.
 
 
@@ -79,23 +84,38 @@ def _fill(standings: Standings, whole: Gap) -> None:
     """Wide gaps come first, so that all levels are equally good should the runs give out."""
     gaps, heirs = deque([whole]), list[tuple[int, Heritage]]()
     while gaps:
-        gap = gaps.popleft()
-        ends = [gap.outer.level, gap.inner.level]
-        if not (between := range(ends[0] + 1, ends[1])):
-            continue
-        if any(level not in standings.leaders for level in ends):
-            standings.budget.give_up(0)
-            continue
-        outer, inner = (standings.leaders[level] for level in ends)
-        heritage = Heritage(outer, inner, *standings.sizes[ends])
-        is_cheap = gap.depth < THOROUGH_DEPTH and standings.inputs < SPARSE_FROM
-        if gap.sought is not None and is_cheap:
-            gap = gap._replace(sought=gap.sought | outer.is_moving(inner))
-        if gap.sought is None or gap.sought.any():
-            gaps += _split(standings, gap, heritage)
-        else:
-            heirs += [(level, heritage) for level in between]
-    _only_inherit(standings, heirs)
+        wave = list[tuple[Gap, Heritage]]()
+        while gaps and len(wave) < WAVE:
+            gap = gaps.popleft()
+            ends = [gap.outer.level, gap.inner.level]
+            if not (between := range(ends[0] + 1, ends[1])):
+                continue
+            if any(level not in standings.leaders for level in ends):
+                standings.budget.give_up(0)
+                continue
+            outer, inner = (standings.leaders[level] for level in ends)
+            heritage = Heritage(outer, inner, *standings.sizes[ends])
+            if (sought := _sought(standings, gap)) is None or sought.any():
+                wave.append((gap._replace(sought=sought), heritage))
+            else:
+                heirs += [(level, heritage) for level in between]
+        # Long runs keep all threads busy by themselves. Short ones wait for Python.
+        threads = 1 if standings.budget.is_dear else WAVE
+        for halves in standings.side_by_side(lambda own, x: _split(own, *x), wave, threads):
+            gaps += halves
+    seconds = sum(len(x.first_values) for _, x in heirs) * standings.function.seconds
+    standings.side_by_side(
+        lambda own, x: _only_inherit(own, *x), heirs, len(heirs) if seconds > WORTH_THREADS else 1
+    )
+
+
+def _sought(standings: Standings, gap: Gap) -> Flags | None:
+    outer, inner = gap.outer.level, gap.inner.level
+    if gap.sought is None or standings.sizes[outer] > STEEP * standings.sizes[inner]:
+        return None
+    if gap.depth < THOROUGH_DEPTH and standings.inputs < SPARSE_FROM:
+        return gap.sought | standings.leaders[outer].is_moving(standings.leaders[inner])
+    return gap.sought
 
 
 def _split(standings: Standings, gap: Gap, heritage: Heritage) -> list[Gap]:
@@ -147,25 +167,19 @@ def _inherited(
         budget.doubt(int(firsts[count]))
         points.until[: budget.fillers] = ALL
     # A corner may lead at a few levels only, and a small pool need not hold it.
-    if standings.is_thorough and 2**standings.inputs <= min(CORNERS, most - len(points.at)):
+    is_few = standings.inputs <= (THOROUGH_CORNERS if standings.is_thorough else ALL_CORNERS)
+    if is_few and 2**standings.inputs <= most - len(points.at):
         points = Points.joined(points, Points.of(all_corners(standings.inputs))).distinct()[0]
     return points
 
 
-def _only_inherit(standings: Standings, heirs: list[tuple[int, Heritage]]) -> None:
-    budget, pool, counts = standings.budget, standings.pool, list[int]()
+def _only_inherit(standings: Standings, level: int, heritage: Heritage) -> None:
+    budget = standings.budget
     is_thrifty = not standings.is_thorough and (budget.is_dear or not budget.is_in_doubt)
-    most = budget.left // max(1, len(heirs))
-
-    def work(heir: tuple[int, Heritage], thread: int) -> None:
-        level, points = heir[0], _inherited(standings, *heir, most, is_thrifty)
-        if len(points.at):
-            counts.append(len(points.at))
-            nobody = np.full(2 * standings.values, -np.inf)
-            winners = standings.compete(level, points, nobody, pool.part(0.0, 1)).winner.ravel()
-            standings.leaders[level] = Leaders.of(standings.boxes[level], points, winners)
-        pool.report(1 / len(standings.boxes))
-
-    seconds = sum(len(x.first_values) for _, x in heirs) * standings.function.seconds
-    pool.each(work, heirs, None if seconds > WORTH_THREADS else 1)
-    budget.spent += sum(counts)
+    points = _inherited(standings, level, heritage, budget.own, is_thrifty)
+    if len(points.at):
+        budget.spent += len(points.at)
+        nobody = np.full(2 * standings.values, -np.inf)
+        winners = standings.compete(level, points, nobody, standings.pool.part(0.0)).winner.ravel()
+        standings.leaders[level] = Leaders.of(standings.boxes[level], points, winners)
+    standings.pool.report(1 / len(standings.boxes))

@@ -51,7 +51,8 @@ class Points(NamedTuple):
         return Points._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def some(self, rows: Integers | Flags | slice) -> Points:
-        return Points(self.at[rows], self.strides[rows], self.is_due[rows], self.until[rows])
+        numbers = np.arange(len(self.at))[rows]  # Taking these is thrice as quick as indexing.
+        return Points._make([x.take(numbers, axis=0) for x in self])
 
     def keys(self) -> NDArray[np.uint64]:
         """Sorting by these hashes is far quicker than np.unique along an axis."""
@@ -60,11 +61,23 @@ class Points(NamedTuple):
 
     def distinct(self) -> tuple[Points, Integers]:
         """The different points, the longest runs first, and each point's place among them."""
-        _, firsts, places = np.unique(self.keys(), return_index=True, return_inverse=True)
-        until = np.zeros(len(firsts), np.int64)
-        np.maximum.at(until, places, self.until)
-        order = np.argsort(-until, kind="stable")
-        return self.some(firsts[order])._replace(until=until[order]), order.argsort()[places]
+        keys = self.keys()
+        by_key = keys.argsort()  # np.unique would use a stable sort, which is far slower.
+        is_new = np.ones(len(keys), bool)
+        is_new[1:] = np.diff(keys[by_key]) != 0
+        starts = np.flatnonzero(is_new)
+        firsts, until = (
+            np.minimum.reduceat(by_key, starts),
+            np.maximum.reduceat(self.until[by_key], starts),
+        )
+        order, ranks, places = (
+            np.argsort(-until, kind="stable"),
+            np.empty_like(starts),
+            np.empty_like(by_key),
+        )
+        ranks[order] = np.arange(len(order))
+        places[by_key] = ranks[is_new.cumsum() - 1]
+        return self.some(firsts[order])._replace(until=until[order]), places
 
     def made_for(self, last_values: Integers) -> Points:
         return self._replace(until=1 + (OVERRUN * last_values).astype(np.int64))

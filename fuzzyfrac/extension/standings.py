@@ -1,7 +1,10 @@
 """The best heights so far at every level, and the ascents that raise them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +19,9 @@ from .points import Box, Points
 RUNS_PER_ROUND = 4096
 RUNS_PER_LEADER = 100  # For each input, over all levels.
 FEW_VALUES = 1024  # They share few runs, and so stall more.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Settings(NamedTuple):
@@ -90,6 +96,32 @@ class Standings:
             self.at[level, is_better] = inputs[contest.winner[:, :count][is_better]]
         np.maximum(best, contest.top, out=best)
         return contest
+
+    def side_by_side(
+        self, work: Callable[[Standings, Item], Result], items: Sequence[Item], threads: int
+    ) -> list[Result]:
+        """Work at different levels. Each item gets a share of the runs, whichever thread takes it,
+        and sees nothing of the others, so the result does not depend on the threads."""
+        if not items:
+            return []
+        parts, threads = (
+            [copy.copy(self) for _ in items],
+            self.pool.at_most(min(threads, len(items))),
+        )
+        pool = self.pool.part(1.0, self.pool.workers // threads) if threads > 1 else self.pool
+        for part, budget in zip(parts, self.budget.parts(len(items)), strict=True):
+            part.budget, part.combed, part.pool = budget, self.combed.copy(), pool
+
+        results: dict[int, Result] = {}
+
+        def serve(i: int, thread: int) -> None:
+            with np.errstate(all="ignore"):  # Infinite ends are data here.
+                results[i] = work(parts[i], items[i])
+
+        self.pool.each(serve, range(len(items)), threads)
+        self.budget.merge([part.budget for part in parts])
+        self.combed = sorted({level for part in parts for level in part.combed})
+        return [results[i] for i in range(len(items))]
 
     def nest(self) -> None:
         """A narrower cut's runs lie in every wider one."""
