@@ -157,9 +157,7 @@ def misses(family: str, seed: int) -> tuple[float, float, bool, float]:
 
 
 if __name__ == "__main__":
-    print(
-        "| systems | within 1% | worst miss | against sweeps alone | warned | median time | longest |"
-    )
+    print("| systems | within 1% | worst miss | against sweeps | warned | median time | longest |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as executor:
         for name in FAMILIES:

@@ -12,7 +12,7 @@ from .handovers import Trials, skipped
 from .lines import Lines
 from .points import Points, is_inside
 from .scan import Scan
-from .standings import Climb, Standings
+from .standings import WAVE, Climb, Combed, Standings
 
 # In units of a target's slack.
 DIP = 0.3  # After a step, this makes an end suspect.
@@ -20,6 +20,7 @@ CARRIED, LARGE = 0.3, 0.8  # Gains that send a march on to the next level, and t
 SMOOTH_NARROW, KINKED_NARROW = 2.0**-7, 2.0**-5  # The stride of a peak that may be on a ridge.
 EDGES_UP_TO = 10  # Inputs. Then a box has 5,120 edges.
 MOST_TURNS = 8
+FUTILE_RUNS = 300_000
 COMB_SPACING = 12  # Levels.
 
 
@@ -42,18 +43,31 @@ def _conclude(climb: Climb, before: Floats) -> Floats:
 
 def comb(standings: Standings, level: int) -> Floats:
     """Follow a level's ridges, if it has any, and give what each target gains."""
-    first = standings.best[level].copy()
-    if level in standings.leaders and _on_ridge(standings, standings.leaders[level].points).any():
-        standings.combed.append(level)
-        if standings.inputs <= EDGES_UP_TO:
-            (scan := Scan(Climb(standings, level, None))).search(Lines.edges(standings.inputs))
-            _roam(scan, first)
-        before, leaders = standings.best[level].copy(), standings.leaders[level]
+    if level not in standings.leaders or not _is_worth_combing(standings, level):
+        return np.zeros(2 * standings.values)
+    first, spent = standings.best[level].copy(), standings.budget.spent
+    if standings.inputs <= EDGES_UP_TO:
         scan = Scan(Climb(standings, level, None))
-        scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
-        scan.search(Lines.across(own))
-        _roam(scan, before)
-    return np.asarray((standings.best[level] - first) / standings.slack(level))
+        scan.search(Lines.edges(standings.inputs))
+        _roam(scan, first)
+    before, leaders = standings.best[level].copy(), standings.leaders[level]
+    scan = Scan(Climb(standings, level, None))
+    scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
+    scan.search(Lines.across(own))
+    _roam(scan, before)
+    gains: Floats = (standings.best[level] - first) / standings.slack(level)
+    standings.combed.append(
+        Combed(level, standings.budget.spent - spent, bool((gains > CARRIED).any()))
+    )
+    return gains
+
+
+def _is_worth_combing(standings: Standings, level: int) -> bool:
+    """Not if much combing has only ever confirmed the ascents."""
+    runs = sum(x.runs for x in standings.combed)
+    if runs > FUTILE_RUNS and not any(x.has_gained for x in standings.combed):
+        return False
+    return bool(_on_ridge(standings, standings.leaders[level].points).any())
 
 
 def _roam(scan: Scan, before: Floats) -> None:
@@ -76,11 +90,12 @@ def _challenge(climb: Climb, points: Points) -> Floats:
 def march(standings: Standings, last: int) -> None:
     """Carry peaks from level to level, inward and back, wherever an end dips.
 
-    A large gain shows that peaks are hard to find. So it goes on, and combs other levels each time,
-    until a whole turn gains little.
+    A large gain shows that peaks are hard to find. So the marches go on until a whole turn gains
+    little. Each turn also combs other levels, until that gains little.
     """
     budget = standings.budget
     among = budget.among_pursued(np.ones(2 * standings.values, bool))
+    is_combing = bool(standings.combed)
     for turn in count(1):
         spent, thirds = budget.spent, skipped(standings, among)
         for level in np.unique(thirds.level).tolist():
@@ -89,14 +104,22 @@ def march(standings: Standings, last: int) -> None:
             _challenge(climb, Points.of(standings.boxes[level].points(own.inputs)))
         ways = range(last + 1), range(last, -1, -1)
         gains = np.fmax(*(_march(standings, levels, among, thirds) for levels in ways))
-        if standings.combed:
-            for level in range(5 * turn % COMB_SPACING, last + 1, COMB_SPACING):
-                gains = np.fmax(gains, comb(standings, level))
+        if is_combing:
+            found = _comb_anew(standings, range(5 * turn % COMB_SPACING, last + 1, COMB_SPACING))
+            gains, is_combing = np.fmax(gains, found), bool((found > LARGE).any())
         if not (is_hard := budget.among_pursued(gains > LARGE)).any():
             return
         if turn == MOST_TURNS or budget.is_in_doubt or 2 * budget.left < budget.spent - spent:
             return budget.doubt(int(is_hard.reshape(2, -1).any(axis=0).argmax()))
         among = budget.among_pursued(gains > CARRIED)
+
+
+def _comb_anew(standings: Standings, levels: range) -> Floats:
+    """Each target's largest gain."""
+    most = np.zeros(2 * standings.values)
+    for first in range(0, len(levels), WAVE):
+        most = np.fmax.reduce([most, *standings.side_by_side(comb, levels[first : first + WAVE])])
+    return most
 
 
 def _march(standings: Standings, levels: range, among: Flags, thirds: Trials) -> Floats:

@@ -16,7 +16,7 @@ from .challenges import comb, march
 from .handovers import ALL_CORNERS
 from .heritage import Heritage, Leaders
 from .points import ALL, Points, all_corners, seeds
-from .standings import Climb, Standings
+from .standings import WAVE, Climb, Standings
 
 SEEDS, FIRST_SEEDS = 256, 2048
 THOROUGH_CORNERS = 8  # As ALL_CORNERS, for a model with a kink or few values.
@@ -30,7 +30,6 @@ ONE_MORE_UP_TO = 8  # Inputs.
 SPARSE_FROM = 5  # Inputs. With fewer, a level is cheap, and peaks inside the box are common.
 COMB_RATIO = 0.7  # A level is combed, unless one whose box is nearly its size has been.
 STEEP = 3.5  # Every target is also sought in a gap over which the box shrinks by more.
-WAVE = 4  # Gaps that are split side by side.
 WORTH_THREADS = 5e-3  # Seconds.
 
 
@@ -61,7 +60,7 @@ def _finish(climb: Climb) -> Searched:
     standings, level = climb.standings, climb.level
     if leaders := climb.finish():
         standings.leaders[level] = leaders
-        sizes = standings.sizes[standings.combed] / standings.sizes[level]
+        sizes = standings.sizes[[x.level for x in standings.combed]] / standings.sizes[level]
         if not ((sizes > COMB_RATIO) & (sizes < 1 / COMB_RATIO)).any():
             comb(standings, level)
     standings.pool.report(1 / len(standings.boxes))
@@ -99,9 +98,7 @@ def _fill(standings: Standings, whole: Gap) -> None:
                 wave.append((gap._replace(sought=sought), heritage))
             else:
                 heirs += [(level, heritage) for level in between]
-        # Long runs keep all threads busy by themselves. Short ones wait for Python.
-        threads = 1 if standings.budget.is_dear else WAVE
-        for halves in standings.side_by_side(lambda own, x: _split(own, *x), wave, threads):
+        for halves in standings.side_by_side(lambda own, x: _split(own, *x), wave):
             gaps += halves
     seconds = sum(len(x.first_values) for _, x in heirs) * standings.function.seconds
     standings.side_by_side(

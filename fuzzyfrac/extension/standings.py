@@ -17,6 +17,7 @@ from .heritage import Leaders
 from .points import Box, Points
 
 RUNS_PER_ROUND = 4096
+WAVE = 4  # Ascents that run side by side. More would each get too few of the runs.
 RUNS_PER_LEADER = 100  # For each input, over all levels.
 FEW_VALUES = 1024  # They share few runs, and so stall more.
 
@@ -35,6 +36,14 @@ class Function(NamedTuple):
     noise: Floats  # (value,): differences this small mean nothing.
     seconds: float  # Roughly, for one run among many.
     is_smooth: bool  # Whether it is known to have no kinks or jumps.
+
+
+class Combed(NamedTuple):
+    """A level whose ridges have been followed."""
+
+    level: int
+    runs: int
+    has_gained: bool
 
 
 class Standings:
@@ -66,7 +75,7 @@ class Standings:
         self.best[:] = heights(function.center[None]).ravel()
         self.at = np.tile(peaks, (len(boxes), 2, with_inputs, 1))
         self.leaders: dict[int, Leaders] = {}
-        self.combed: list[int] = []  # The levels whose ridges have been followed.
+        self.combed: list[Combed] = []
         self.budget = Budget(
             settings.max_runs, function.seconds, self.inputs, len(boxes), self.values
         )
@@ -98,12 +107,17 @@ class Standings:
         return contest
 
     def side_by_side(
-        self, work: Callable[[Standings, Item], Result], items: Sequence[Item], threads: int
+        self,
+        work: Callable[[Standings, Item], Result],
+        items: Sequence[Item],
+        threads: int | None = None,
     ) -> list[Result]:
         """Work at different levels. Each item gets a share of the runs, whichever thread takes it,
         and sees nothing of the others, so the result does not depend on the threads."""
         if not items:
             return []
+        # Ascents with long runs keep all threads busy by themselves. Others wait for Python.
+        threads = threads or (1 if self.budget.is_dear else len(items))
         parts, threads = (
             [copy.copy(self) for _ in items],
             self.pool.at_most(min(threads, len(items))),
@@ -120,7 +134,7 @@ class Standings:
 
         self.pool.each(serve, range(len(items)), threads)
         self.budget.merge([part.budget for part in parts])
-        self.combed = sorted({level for part in parts for level in part.combed})
+        self.combed += [x for part in parts for x in part.combed[len(self.combed) :]]
         return [results[i] for i in range(len(items))]
 
     def nest(self) -> None:
