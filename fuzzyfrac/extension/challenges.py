@@ -17,6 +17,8 @@ from .standings import WAVE, Climb, Combed, Standings
 # In units of a target's slack.
 DIP = 0.3  # After a step, this makes an end suspect.
 CARRIED, LARGE = 0.3, 0.8  # Gains that send a march on to the next level, and that repeat it.
+AUDIT = 0.6  # A gain from combing that has more levels combed.
+CLIFF = 3.0  # The dip of an end whose peak may have been lost, where it only shrank.
 SMOOTH_NARROW, KINKED_NARROW = 2.0**-7, 2.0**-5  # The stride of a peak that may be on a ridge.
 EDGES_UP_TO = 10  # Inputs. Then a box has 5,120 edges.
 MOST_TURNS = 8
@@ -53,7 +55,7 @@ def comb(standings: Standings, level: int) -> Floats:
     before, leaders = standings.best[level].copy(), standings.leaders[level]
     scan = Scan(Climb(standings, level, None))
     scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
-    scan.search(Lines.across(own))
+    scan.recover(own)
     _roam(scan, before)
     gains: Floats = (standings.best[level] - first) / standings.slack(level)
     standings.combed.append(
@@ -82,7 +84,7 @@ def _challenge(climb: Climb, points: Points) -> Floats:
     climb.offer(points)
     if (is_on_ridge := _on_ridge(climb.standings, points)).any():
         scan = Scan(climb)
-        scan.search(Lines.across(points.some(is_on_ridge)))
+        scan.recover(points.some(is_on_ridge))
         scan.adjust()
     return _conclude(climb, before)
 
@@ -105,17 +107,27 @@ def march(standings: Standings, last: int) -> None:
         ways = range(last + 1), range(last, -1, -1)
         gains = np.fmax(*(_march(standings, levels, among, thirds) for levels in ways))
         if is_combing:
-            found = _comb_anew(standings, range(5 * turn % COMB_SPACING, last + 1, COMB_SPACING))
-            gains, is_combing = np.fmax(gains, found), bool((found > LARGE).any())
-        if not (is_hard := budget.among_pursued(gains > LARGE)).any():
-            return
+            found = _comb_anew(standings, turn)
+            gains, is_combing = np.fmax(gains, found), bool((found > AUDIT).any())
+        is_hard = budget.among_pursued(gains > LARGE).reshape(2, -1).any(axis=0)
         if turn == MOST_TURNS or budget.is_in_doubt or 2 * budget.left < budget.spent - spent:
-            return budget.doubt(int(is_hard.reshape(2, -1).any(axis=0).argmax()))
+            return budget.doubt(int(is_hard.argmax())) if is_hard.any() else None
+        if not is_hard.any() and not is_combing:
+            return
         among = budget.among_pursued(gains > CARRIED)
 
 
-def _comb_anew(standings: Standings, levels: range) -> Floats:
-    """Each target's largest gain."""
+def _comb_anew(standings: Standings, turn: int) -> Floats:
+    """Comb the widest level, some spread over the rest, and those below the steepest cliffs.
+
+    Gives each target's largest gain.
+    """
+    fresh = sorted(standings.leaders.keys() - {x.level for x in standings.combed})
+    cliffs = np.array([np.fmax.reduce(standings.dip(x) / standings.slack(x)) for x in fresh])
+    levels = [fresh[i] for i in np.argsort(-cliffs)[:WAVE] if cliffs[i] > CLIFF]
+    levels = sorted(
+        {0, *levels, *range(5 * turn % COMB_SPACING, len(standings.boxes), COMB_SPACING)}
+    )
     most = np.zeros(2 * standings.values)
     for first in range(0, len(levels), WAVE):
         most = np.fmax.reduce([most, *standings.side_by_side(comb, levels[first : first + WAVE])])
@@ -144,4 +156,7 @@ def _suspects(standings: Standings, source: int, level: int) -> Integers:
     if len(low := np.flatnonzero(standings.dip(level) > least)):
         # A step down has lost a peak. A mere bend is where one peak hands over to another.
         is_suspect[low[~(standings.dip(source, low) > -least[low])]] = True
+    if level == 0 and standings.combed:  # No dip can show there.
+        leaders = standings.leaders[source]
+        is_suspect |= _on_ridge(standings, leaders.points)[leaders.leader]
     return np.flatnonzero(is_suspect)

@@ -28,7 +28,7 @@ MISSED, ROUGH = 0.3, 1.0
 DEPTH, THOROUGH_DEPTH = 2, 4
 ONE_MORE_UP_TO = 8  # Inputs.
 SPARSE_FROM = 5  # Inputs. With fewer, a level is cheap, and peaks inside the box are common.
-COMB_RATIO = 0.7  # A level is combed, unless one whose box is nearly its size has been.
+COMB_RATIO = 0.8  # A level is combed, unless one whose box is nearly its size has been.
 STEEP = 3.5  # Every target is also sought in a gap over which the box shrinks by more.
 WORTH_THREADS = 5e-3  # Seconds.
 

@@ -11,7 +11,6 @@ from ..checks import Flags, Floats, Integers
 from .points import Points, all_corners, is_inside
 
 LATTICE = 16  # Leaders that are this near each other share a line.
-SHARP = 2.0**-8  # A coordinate with so short a stride is on a second ridge, and must stay there.
 
 
 class Lines(NamedTuple):
@@ -31,9 +30,9 @@ class Lines(NamedTuple):
     @staticmethod
     def across(peaks: Points) -> Lines:
         """Through each peak that is not at a corner, along the input in which it is narrowest."""
-        at, strides, *_ = peaks.some(np.flatnonzero(is_inside(peaks.at).any(axis=1)))
+        at, strides, *_ = peaks.off_corners()
         along = np.where(is_inside(at), strides, 1).argmin(axis=1)
-        return Lines.through(np.where(strides > SHARP, (at * LATTICE).round() / LATTICE, at), along)
+        return Lines.through((at * LATTICE).round() / LATTICE, along)
 
     @staticmethod
     def joined(*parts: Lines) -> Lines:
@@ -48,6 +47,12 @@ class Lines(NamedTuple):
 
     def keys(self) -> NDArray[np.uint64]:
         return Points.of(np.c_[self.start, self.along]).keys()
+
+    def pieces(self, length: float) -> Lines:
+        """The two pieces of this length, of each whole line, that lie nearest to its start."""
+        ends = (self.start / length).round()
+        starts = (np.where(self.direction, (ends - x) * length, self.start) for x in (0, 1))
+        return Lines.joined(*(Lines(x, self.along) for x in starts))
 
     def shifted(self, distance: float, *, off_sides: bool = False) -> Lines:
         """Each line moved both ways, in one other input at a time."""

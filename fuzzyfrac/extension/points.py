@@ -54,6 +54,9 @@ class Points(NamedTuple):
         numbers = np.arange(len(self.at))[rows]  # Taking these is thrice as quick as indexing.
         return Points._make([x.take(numbers, axis=0) for x in self])
 
+    def off_corners(self) -> Points:
+        return self.some(np.flatnonzero(is_inside(self.at).any(axis=1)))
+
     def keys(self) -> NDArray[np.uint64]:
         """Sorting by these hashes is far quicker than np.unique along an axis."""
         bits = (self.at + 0.0).view(np.uint64)

@@ -21,8 +21,8 @@ BENT, APART = (
     2.0,
 )  # A piece of a line is not split if it is straighter, or its ends are nearer.
 REACH = 10.0  # A challenger that is further below the leader is dropped.
-JUMP = 0.4  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
-SHORTEST = 2.0**-44
+JUMP = 0.25  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
+NEAR, SHORTEST = 2.0**-6, 2.0**-44  # Lengths of pieces.
 FEW_RUNS = 96  # They cost less than the call, so a few pieces are split in more than two.
 WIDE_STEPS = 3
 
@@ -61,8 +61,17 @@ class Scan:
         hopeful = self.sought[ascent.led[self.sought] > least]
         return Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])))
 
-    def search(self, lines: Lines) -> None:
-        """Split the new lines until no piece can hide a peak, or the runs give out."""
+    def recover(self, peaks: Points) -> None:
+        """Find these peaks again. They may have moved a little."""
+        peaks = peaks.off_corners()
+        lines = Lines.across(peaks)
+        self.search(lines, lines._replace(start=np.where(lines.direction, peaks.at, lines.start)))
+
+    def search(self, lines: Lines, near: Lines | None = None) -> None:
+        """Split the new lines until no piece can hide a peak, or the runs give out.
+
+        Pieces that are close to the starts of `near` are split in any case, while they are long.
+        """
         keys, firsts = np.unique(lines.keys(), return_index=True)
         pieces = lines.some(firsts[np.array([x not in self._seen for x in keys.tolist()], bool)])
         self._seen.update(keys.tolist())
@@ -86,6 +95,8 @@ class Scan:
             heights = np.hstack([heights[:, :1], inner, heights[:, 1:]])
             may_hide = self._may_hide_peak(heights)
             is_open, unsure = may_hide.any(axis=2), self.targets[may_hide.any(axis=(0, 1))]
+            if near and length > NEAR:
+                is_open |= np.isin(pieces.keys(), near.pieces(length).keys()).reshape(count, parts)
             pieces = pieces.some(np.flatnonzero(is_open))
             heights = np.stack([heights[:, :-1][is_open], heights[:, 1:][is_open]], axis=1)
 
