@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..checks import Flags, Floats, Integers
 from .points import Points, all_corners, is_inside
 
-LATTICE = 16  # Leaders that are this near each other share a line.
+SPACING = 1 / 16  # Leaders that are this near each other share a line.
 
 
 class Lines(NamedTuple):
@@ -28,11 +28,11 @@ class Lines(NamedTuple):
         return Lines(corners[corner], along)
 
     @staticmethod
-    def across(peaks: Points) -> Lines:
+    def across(peaks: Points, spacing: float = SPACING) -> Lines:
         """Through each peak that is not at a corner, along the input in which it is narrowest."""
         at, strides, *_ = peaks.off_corners()
         along = np.where(is_inside(at), strides, 1).argmin(axis=1)
-        return Lines.through((at * LATTICE).round() / LATTICE, along)
+        return Lines.through((at / spacing).round() * spacing, along)
 
     @staticmethod
     def joined(*parts: Lines) -> Lines:

@@ -8,7 +8,7 @@ So whole lines take the place of points.
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
-from .lines import Lines
+from .lines import SPACING, Lines
 from .points import FIRST_STRIDE, Points, is_inside
 from .standings import Climb
 
@@ -24,7 +24,7 @@ REACH = 10.0  # A challenger that is further below the leader is dropped.
 JUMP = 0.25  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
 NEAR, SHORTEST = 2.0**-6, 2.0**-44  # Lengths of pieces.
 FEW_RUNS = 96  # They cost less than the call, so a few pieces are split in more than two.
-WIDE_STEPS = 3
+WIDE_STEPS, CLOSEST = 3, 1 / 64  # How far lines move along a ridge: often, and at least.
 
 
 class Scan:
@@ -45,21 +45,25 @@ class Scan:
             own = self._leading()
             far, near = (own.shifted(x, off_sides=True) for x in (1, 1 / 4))
             self.search(Lines.joined(far, near, own.turned()))
-        for distance in (1 / 8, 1 / 16):
-            self.search(self._leading().shifted(distance))
+        self._close_in(1 / 8)
 
     def adjust(self) -> None:
         """Follow them as far as a peak moves from one level to the next."""
         own = self._leading()
         self.search(Lines.joined(own.shifted(1 / 4), own.turned()))
-        self.search(self._leading().shifted(1 / 16))
+        self._close_in(1 / 16)
 
-    def _leading(self) -> Lines:
+    def _close_in(self, distance: float) -> None:
+        while distance >= CLOSEST:
+            self.search(self._leading(min(distance, SPACING)).shifted(distance))
+            distance /= 2
+
+    def _leading(self, spacing: float = SPACING) -> Lines:
         """Those through the challengers that may yet win."""
         ascent, best = self.climb.ascent, self.climb.standings.best[self.climb.level]
         least = best[self.sought] - REACH * self._slack[: len(self.sought)]
         hopeful = self.sought[ascent.led[self.sought] > least]
-        return Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])))
+        return Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])), spacing)
 
     def recover(self, peaks: Points) -> None:
         """Find these peaks again. They may have moved a little."""
