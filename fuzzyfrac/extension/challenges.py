@@ -8,85 +8,26 @@ from itertools import count, pairwise
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
+from .combs import comb_anew, on_ridge
 from .handovers import Trials, skipped
-from .lines import Lines
-from .points import Points, is_inside
+from .points import Points
 from .scan import Scan
-from .standings import WAVE, Climb, Combed, Standings
+from .standings import CARRIED, Climb, Standings
 
 # In units of a target's slack.
 DIP = 0.3  # After a step, this makes an end suspect.
-CARRIED, LARGE = 0.3, 0.8  # Gains that send a march on to the next level, and that repeat it.
+LARGE = 0.8  # A gain that repeats the marches.
 AUDIT = 0.6  # A gain from combing that has more levels combed.
-CLIFF = 3.0  # The dip of an end whose peak may have been lost, where it only shrank.
-SMOOTH_NARROW, KINKED_NARROW = 2.0**-7, 2.0**-5  # The stride of a peak that may be on a ridge.
-EDGES_UP_TO = 10  # Inputs. Then a box has 5,120 edges.
 MOST_TURNS = 8
-FUTILE_RUNS = 300_000
-COMB_SPACING = 12  # Levels.
-
-
-def _on_ridge(standings: Standings, peaks: Points) -> Flags:
-    """One input makes no ridge, and in chaos a scan would never end."""
-    stride = SMOOTH_NARROW if standings.function.is_smooth else KINKED_NARROW
-    is_narrow = (is_inside(peaks.at) & (peaks.strides <= stride)).any(axis=1)
-    return np.asarray(is_narrow & (standings.inputs > 1 and not standings.budget.is_in_doubt))
-
-
-def _conclude(climb: Climb, before: Floats) -> Floats:
-    """What each target has gained on these heights, once the challengers have climbed."""
-    standings, level = climb.standings, climb.level
-    if not (challengers := climb.finish()):
-        return np.zeros(len(before))
-    gains: Floats = (standings.best[level] - before) / standings.slack(level)
-    standings.leaders[level] = standings.leaders[level].replaced(challengers, gains > 0)
-    return gains
-
-
-def comb(standings: Standings, level: int) -> Floats:
-    """Follow a level's ridges, if it has any, and give what each target gains."""
-    if level not in standings.leaders or not _is_worth_combing(standings, level):
-        return np.zeros(2 * standings.values)
-    first, spent = standings.best[level].copy(), standings.budget.spent
-    if standings.inputs <= EDGES_UP_TO:
-        scan = Scan(Climb(standings, level, None))
-        scan.search(Lines.edges(standings.inputs))
-        _roam(scan, first)
-    before, leaders = standings.best[level].copy(), standings.leaders[level]
-    scan = Scan(Climb(standings, level, None))
-    scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
-    scan.recover(own)
-    _roam(scan, before)
-    gains: Floats = (standings.best[level] - first) / standings.slack(level)
-    standings.combed.append(
-        Combed(level, standings.budget.spent - spent, bool((gains > CARRIED).any()))
-    )
-    return gains
-
-
-def _is_worth_combing(standings: Standings, level: int) -> bool:
-    """Not if much combing has only ever confirmed the ascents."""
-    runs = sum(x.runs for x in standings.combed)
-    if runs > FUTILE_RUNS and not any(x.has_gained for x in standings.combed):
-        return False
-    return bool(_on_ridge(standings, standings.leaders[level].points).any())
-
-
-def _roam(scan: Scan, before: Floats) -> None:
-    scan.roam()
-    climb = scan.climb
-    climb.ascent.is_sought = climb.standings.best[climb.level] > before
-    _conclude(climb, before)
 
 
 def _challenge(climb: Climb, points: Points) -> Floats:
-    before = climb.standings.best[climb.level].copy()
     climb.offer(points)
-    if (is_on_ridge := _on_ridge(climb.standings, points)).any():
+    if (is_on_ridge := on_ridge(climb.standings, points)).any():
         scan = Scan(climb)
         scan.recover(points.some(is_on_ridge))
         scan.adjust()
-    return _conclude(climb, before)
+    return climb.challenge()
 
 
 def march(standings: Standings, last: int) -> None:
@@ -100,38 +41,26 @@ def march(standings: Standings, last: int) -> None:
     is_combing = bool(standings.combed)
     for turn in count(1):
         spent, thirds = budget.spent, skipped(standings, among)
-        for level in np.unique(thirds.level).tolist():
-            own = thirds.some(np.flatnonzero(thirds.level == level))
-            climb = Climb(standings, level, np.isin(np.arange(len(among)), own.target))
-            _challenge(climb, Points.of(standings.boxes[level].points(own.inputs)))
+        _enter(standings, thirds)
         ways = range(last + 1), range(last, -1, -1)
         gains = np.fmax(*(_march(standings, levels, among, thirds) for levels in ways))
         if is_combing:
-            found = _comb_anew(standings, turn)
+            found = comb_anew(standings, turn)
             gains, is_combing = np.fmax(gains, found), bool((found > AUDIT).any())
         is_hard = budget.among_pursued(gains > LARGE).reshape(2, -1).any(axis=0)
-        if turn == MOST_TURNS or budget.is_in_doubt or 2 * budget.left < budget.spent - spent:
-            return budget.doubt(int(is_hard.argmax())) if is_hard.any() else None
-        if not is_hard.any() and not is_combing:
+        is_last = turn == MOST_TURNS or budget.is_in_doubt or 2 * budget.left < budget.spent - spent
+        if is_last and is_hard.any():
+            budget.doubt(int(is_hard.argmax()))
+        if is_last or not (is_hard.any() or is_combing):
             return
         among = budget.among_pursued(gains > CARRIED)
 
 
-def _comb_anew(standings: Standings, turn: int) -> Floats:
-    """Comb the widest level, some spread over the rest, and those below the steepest cliffs.
-
-    Gives each target's largest gain.
-    """
-    fresh = sorted(standings.leaders.keys() - {x.level for x in standings.combed})
-    cliffs = np.array([np.fmax.reduce(standings.dip(x) / standings.slack(x)) for x in fresh])
-    levels = [fresh[i] for i in np.argsort(-cliffs)[:WAVE] if cliffs[i] > CLIFF]
-    levels = sorted(
-        {0, *levels, *range(5 * turn % COMB_SPACING, len(standings.boxes), COMB_SPACING)}
-    )
-    most = np.zeros(2 * standings.values)
-    for first in range(0, len(levels), WAVE):
-        most = np.fmax.reduce([most, *standings.side_by_side(comb, levels[first : first + WAVE])])
-    return most
+def _enter(standings: Standings, thirds: Trials) -> None:
+    for level in np.unique(thirds.level).tolist():
+        own = thirds.some(np.flatnonzero(thirds.level == level))
+        climb = Climb(standings, level, np.isin(np.arange(2 * standings.values), own.target))
+        _challenge(climb, Points.of(standings.boxes[level].points(own.inputs)))
 
 
 def _march(standings: Standings, levels: range, among: Flags, thirds: Trials) -> Floats:
@@ -158,5 +87,5 @@ def _suspects(standings: Standings, source: int, level: int) -> Integers:
         is_suspect[low[~(standings.dip(source, low) > -least[low])]] = True
     if level == 0 and standings.combed:  # No dip can show there.
         leaders = standings.leaders[source]
-        is_suspect |= _on_ridge(standings, leaders.points)[leaders.leader]
+        is_suspect |= on_ridge(standings, leaders.points)[leaders.leader]
     return np.flatnonzero(is_suspect)

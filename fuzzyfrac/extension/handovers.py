@@ -68,21 +68,15 @@ def _handovers(standings: Standings, among: Flags) -> Iterator[Handovers]:
     for level, (outer_dip, inner_dip) in enumerate(pairwise(dips)):
         if level not in standings.leaders or level + 1 not in standings.leaders:
             continue
-        outer, inner, slack = (
-            standings.leaders[level],
-            standings.leaders[level + 1],
-            standings.slack(level),
-        )
+        outer, inner = standings.leaders[level], standings.leaders[level + 1]
+        slack = standings.slack(level)
         bend = (outer_dip + inner_dip) / slack
         targets = np.flatnonzero(among & (bend > BEND))
         is_far = abs(outer.of_targets(targets) - inner.of_targets(targets)) > FAR
         if len(targets := targets[is_far.sum(axis=1) > 1]):
             # Of the targets that share both leaders, the one that bends most stands for all.
             targets = targets[np.argsort(-bend[targets], kind="stable")]
-            pairs = (
-                outer.leader[targets].astype(np.int64) * len(inner.points.at)
-                + inner.leader[targets]
-            )
+            pairs = outer.pairs(inner)[targets]
             targets = targets[np.unique(pairs, return_index=True)[1]]
             ends = np.stack([outer.of_targets(targets), inner.of_targets(targets)], axis=1)
             heights = standings.best[level : level + 2, targets] + GAIN * slack[targets]
@@ -95,23 +89,18 @@ def _trials(standings: Standings, handovers: Handovers) -> Trials:
     differs = abs(ends[:, 0] - ends[:, 1]) > FAR
     is_long_step = standings.sizes[outer] > LONG_STEP * standings.sizes[outer + 1]
     is_tried = np.eye(2, dtype=bool) | is_long_step[:, None, None]  # (handover, leader, level)
-    row, leader, level, moved = np.nonzero(
-        is_tried[..., None] & (differs | (standings.inputs <= FEW_INPUTS))[:, None, None]
-    )
-    at, own = ends[row, leader], (row, leader, moved)
-    at[np.arange(len(row)), moved] = np.where(
-        differs[row, moved], ends[:, ::-1][own], 1 - ends[own].round()
-    )
+    is_moved = differs | (standings.inputs <= FEW_INPUTS)
+    row, leader, level, moved = np.nonzero(is_tried[..., None] & is_moved[:, None, None])
+    at, own, other = ends[row, leader], ends[row, leader, moved], ends[row, 1 - leader, moved]
+    at[np.arange(len(row)), moved] = np.where(differs[row, moved], other, 1 - own.round())
     boxes = Box(*np.swapaxes(standings.boxes, 0, 1)[:, outer[row] + level])
     return Trials(boxes.inputs(at), outer[row] + level, targets[row], heights[row, level])
 
 
 def _heights(standings: Standings, inputs: Floats, targets: Integers) -> Floats:
     """Each run's height for its own target. They compete for nothing."""
-    (runs, row), (watched, column) = (
-        Points.of(inputs).distinct(),
-        np.unique(targets, return_inverse=True),
-    )
+    runs, row = Points.of(inputs).distinct()
+    watched, column = np.unique(targets, return_inverse=True)
     count, until = 2 * standings.values, (watched % standings.values).max() + 1.0
     watch = Watch.of_all(count, watched, len(runs.at))
     contest = Contest.against(np.full(count, np.inf), np.full(len(runs.at), until), watch)

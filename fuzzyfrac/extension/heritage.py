@@ -33,6 +33,10 @@ class Leaders(NamedTuple):
     def of_targets(self, targets: Integers) -> Floats:
         return self.points.at.take(self.leader[targets], axis=0)
 
+    def pairs(self, other: Leaders) -> Integers:
+        """By target, one number for its two leaders."""
+        return self.leader.astype(np.int64) * len(other.points.at) + other.leader
+
     def is_moving(self, other: Leaders) -> Flags:
         """By target: whether its peak travels through the box between these two levels."""
         a, b = self.points.at[self.leader], other.points.at[other.leader]
@@ -58,7 +62,7 @@ class Heritage:
     def __init__(self, outer: Leaders, inner: Leaders, wide: float, narrow: float) -> None:
         """`wide` and `narrow` are the sizes of their boxes."""
         count = len(inner.points.at)
-        by_time = (outer.leader.astype(np.int64) * count + inner.leader).reshape(2, -1).T
+        by_time = outer.pairs(inner).reshape(2, -1).T
         is_new = np.r_[[[True, True]], by_time[1:] != by_time[:-1]]
         pairs, firsts = np.unique(by_time[is_new], return_index=True)
         is_last = np.roll(is_new, -1, axis=0)

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..checks import Flags
 from .ascent import LOOSE, Sides
-from .challenges import comb, march
+from .challenges import march
+from .combs import comb_if_new
 from .handovers import ALL_CORNERS
 from .heritage import Heritage, Leaders
 from .points import ALL, Points, all_corners, seeds
@@ -28,7 +29,6 @@ MISSED, ROUGH = 0.3, 1.0
 DEPTH, THOROUGH_DEPTH = 2, 4
 ONE_MORE_UP_TO = 8  # Inputs.
 SPARSE_FROM = 5  # Inputs. With fewer, a level is cheap, and peaks inside the box are common.
-COMB_RATIO = 0.8  # A level is combed, unless one whose box is nearly its size has been.
 STEEP = 3.5  # Every target is also sought in a gap over which the box shrinks by more.
 WORTH_THREADS = 5e-3  # Seconds.
 
@@ -60,9 +60,7 @@ def _finish(climb: Climb) -> Searched:
     standings, level = climb.standings, climb.level
     if leaders := climb.finish():
         standings.leaders[level] = leaders
-        sizes = standings.sizes[[x.level for x in standings.combed]] / standings.sizes[level]
-        if not ((sizes > COMB_RATIO) & (sizes < 1 / COMB_RATIO)).any():
-            comb(standings, level)
+        comb_if_new(standings, level)
     standings.pool.report(1 / len(standings.boxes))
     return Searched(level, climb.ascent.firm)
 

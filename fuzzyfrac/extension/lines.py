@@ -42,7 +42,7 @@ class Lines(NamedTuple):
     def direction(self) -> Flags:
         return np.asarray(self.along[:, None] == np.arange(self.start.shape[1]))
 
-    def some(self, rows: Integers) -> Lines:
+    def some(self, rows: Integers | slice) -> Lines:
         return Lines(self.start[rows], self.along[rows])
 
     def keys(self) -> NDArray[np.uint64]:

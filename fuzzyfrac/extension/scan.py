@@ -16,15 +16,15 @@ from .standings import Climb
 # trajectories part, which the few targets that are sought may not.
 SOUGHT, WITNESSES = 96, 32
 # In units of a target's slack.
-BENT, APART = (
-    1.0,
-    2.0,
-)  # A piece of a line is not split if it is straighter, or its ends are nearer.
+BENT = 1.0  # A piece of a line that is straighter holds no peak.
+APART = 2.0  # Nor does one whose ends are nearer, for every target.
 REACH = 10.0  # A challenger that is further below the leader is dropped.
 JUMP = 0.25  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
 NEAR, SHORTEST = 2.0**-6, 2.0**-44  # Lengths of pieces.
 FEW_RUNS = 96  # They cost less than the call, so a few pieces are split in more than two.
-WIDE_STEPS, CLOSEST = 3, 1 / 64  # How far lines move along a ridge: often, and at least.
+WIDE_STEPS, CLOSEST = 3, 1 / 64  # The long moves of a line along a ridge, and its shortest one.
+# These bound the memory. Only chaos splits lines into so many pieces.
+MOST_LINES, MOST_POINTS = 2**13, 2**15
 
 
 class Scan:
@@ -63,7 +63,8 @@ class Scan:
         ascent, best = self.climb.ascent, self.climb.standings.best[self.climb.level]
         least = best[self.sought] - REACH * self._slack[: len(self.sought)]
         hopeful = self.sought[ascent.led[self.sought] > least]
-        return Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])), spacing)
+        lines = Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])), spacing)
+        return lines.some(slice(MOST_LINES // (6 * ascent.inputs)))  # Six lie beside, for an input.
 
     def recover(self, peaks: Points) -> None:
         """Find these peaks again. They may have moved a little."""
@@ -107,7 +108,7 @@ class Scan:
     def _heights(self, points: Points, unsure: Integers) -> Floats | None:
         """In slacks. If the runs give out, the `unsure` targets are in doubt."""
         climb = self.climb
-        if not climb.budget.is_in_doubt and len(points.at) > climb.left:
+        if not climb.budget.is_in_doubt and len(points.at) > min(climb.left, MOST_POINTS):
             climb.budget.doubt(int((unsure % climb.standings.values).min()))
         if climb.budget.is_in_doubt:
             return None

@@ -9,6 +9,7 @@ from ..checks import Floats, Integers
 from ..engine.evaluators.hukuhara import Envelopes, Spreads
 from ..failures import Failures
 from ..threads import Pool
+from .contest import heights
 from .levels import search_levels
 from .points import Box
 from .runs import Runs
@@ -85,9 +86,10 @@ def guiding_rows(results: int) -> int:
 def extremes(inputs: Inputs, settings: Settings, pool: Pool, best: Floats) -> Failures:
     """Fill `best`, shaped (level, end, kept, result), with heights. Failed ends are inf."""
     runs, nudged = inputs.runs, inputs.nudged(pool)
+    center = nudged[0]
     rows: Integers | None = None
     if runs.is_linear:
-        _superpose(inputs, nudged[0], pool, best)
+        _superpose(inputs, center, pool, best)
         return Failures()
     if len(runs.kept) < (wanted := guiding_rows(nudged.shape[-1])):
         inputs = copy.copy(inputs)
@@ -105,6 +107,9 @@ def extremes(inputs: Inputs, settings: Settings, pool: Pool, best: Floats) -> Fa
     search_levels(standings)
     if rows is not None:
         best[:] = standings.best.reshape(-1, 2, *nudged[0].shape)[:, :, rows]
+        # A solver's steps follow its times, so the guiding ones have moved the centre a little.
+        best[standings.sizes == 0] = core = heights(center[None])
+        np.maximum(best, core, out=best)
     if not (budget := standings.budget).is_in_doubt:
         return Failures()
     first = inputs.runs.times[budget.settled // nudged.shape[-1]]

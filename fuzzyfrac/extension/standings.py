@@ -17,6 +17,7 @@ from .heritage import Leaders
 from .points import Box, Points
 
 RUNS_PER_ROUND = 4096
+CARRIED = 0.3  # In slacks, a gain that is worth following up at other levels.
 WAVE = 4  # Ascents that run side by side. More would each get too few of the runs.
 RUNS_PER_LEADER = 100  # For each input, over all levels.
 FEW_VALUES = 1024  # They share few runs, and so stall more.
@@ -112,17 +113,19 @@ class Standings:
         items: Sequence[Item],
         threads: int | None = None,
     ) -> list[Result]:
-        """Work at different levels. Each item gets a share of the runs, whichever thread takes it,
-        and sees nothing of the others, so the result does not depend on the threads."""
+        """Work at different levels, on at most so many threads.
+
+        Each item gets a share of the runs, and sees nothing of what the others do. So the result
+        does not depend on the threads.
+        """
         if not items:
             return []
         # Ascents with long runs keep all threads busy by themselves. Others wait for Python.
-        threads = threads or (1 if self.budget.is_dear else len(items))
-        parts, threads = (
-            [copy.copy(self) for _ in items],
-            self.pool.at_most(min(threads, len(items))),
+        threads = self.pool.at_most(
+            min(len(items), threads or (1 if self.budget.is_dear else WAVE))
         )
         pool = self.pool.part(1.0, self.pool.workers // threads) if threads > 1 else self.pool
+        parts = [copy.copy(self) for _ in items]
         for part, budget in zip(parts, self.budget.parts(len(items)), strict=True):
             part.budget, part.combed, part.pool = budget, self.combed.copy(), pool
 
@@ -154,6 +157,7 @@ class Climb:
         """For the `sought` targets, or for all. `held` comes from the levels on either side."""
         self.standings, self.level, self.budget = standings, level, standings.budget
         self.limit, shape = self.budget.limit(), (standings.inputs, 2 * standings.values)
+        self.before = standings.best[level].copy()
         sought = np.ones(shape[1], bool) if sought is None else sought
         self.ascent = Ascent(
             self.budget.among_pursued(sought) if self.budget.is_dear else sought,
@@ -206,3 +210,12 @@ class Climb:
             self.budget.give_up(ascent.first_beyond(few))
         box = self.standings.boxes[self.level]
         return Leaders.of(box, ascent.points, ascent.leader) if len(ascent.points.at) else None
+
+    def challenge(self) -> Floats:
+        """Finish, and replace the leaders that are beaten. Gives each target's gain."""
+        standings, level = self.standings, self.level
+        if not (challengers := self.finish()):
+            return np.zeros(len(self.before))
+        gains: Floats = (standings.best[level] - self.before) / standings.slack(level)
+        standings.leaders[level] = standings.leaders[level].replaced(challengers, gains > 0)
+        return gains

@@ -315,3 +315,13 @@ def test_corners_alone_would_not_do():
         for x, y in itertools.product(a.cut(0), b.cut(0))
     ]
     assert ((cut.upper - np.max(corners, axis=0)) > 0.3 * (cut.upper - cut.lower)).any()
+
+
+def test_a_differential_equations_core_is_its_centre_at_few_times():
+    model = ff.DifferentialSystem(
+        lambda t, x, p: p["k"] * x * (1 - x), 0.9, states=1, params={"k": T(0.4, 0.5, 0.6)}
+    )
+    sol = ff.simulate(model, T(0.005, 0.01, 0.02), times=[0, 7, 60], method="search", levels=3)
+    assert_nested(sol)
+    for end in (sol.lower, sol.upper):
+        np.testing.assert_array_equal(end.sel(r=1), sol.center)
