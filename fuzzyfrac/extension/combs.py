@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import Flags, Floats
 from .lines import Lines
-from .points import Points, is_inside
+from .points import SPARSE_FROM, Points, is_inside
 from .scan import Scan
 from .standings import CARRIED, WAVE, Climb, Combed, Standings
 
@@ -13,7 +13,7 @@ EDGES_UP_TO, RIDGES_UP_TO = 10, 256  # Inputs. A box of ten has 5,120 edges.
 SIMILAR = 0.8  # Boxes whose sizes are in this ratio need only one comb at first.
 SPACING = 12  # Levels, between the combs of one later turn.
 CLIFF = 3.0  # In slacks, the dip of an end whose peak may have been lost where it only shrank.
-FUTILE_RUNS = 300_000
+FUTILE_RUNS, FUTILE_COMBS = 300_000, 3
 
 
 def on_ridge(standings: Standings, peaks: Points) -> Flags:
@@ -66,8 +66,10 @@ def _comb(standings: Standings, level: int) -> Floats:
 
 def _is_worthwhile(standings: Standings, level: int) -> bool:
     """Not if much combing has only ever confirmed the ascents."""
-    runs = sum(x.runs for x in standings.combed)
-    if runs > FUTILE_RUNS and not any(x.has_gained for x in standings.combed):
+    combed = standings.combed
+    is_much = sum(x.runs for x in combed) > FUTILE_RUNS
+    is_much |= standings.inputs < SPARSE_FROM and len(combed) >= FUTILE_COMBS
+    if is_much and not any(x.has_gained for x in combed):
         return False
     return bool(on_ridge(standings, standings.leaders[level].points).any())
 

@@ -16,7 +16,7 @@ from .challenges import march
 from .combs import comb_if_new
 from .handovers import ALL_CORNERS
 from .heritage import Heritage, Leaders
-from .points import ALL, Points, all_corners, seeds
+from .points import ALL, SPARSE_FROM, Points, all_corners, seeds
 from .standings import WAVE, Climb, Standings
 
 SEEDS, FIRST_SEEDS = 256, 2048
@@ -28,7 +28,6 @@ MISSED, ROUGH = 0.3, 1.0
 # the extremes leave the corners, and the less a level costs.
 DEPTH, THOROUGH_DEPTH = 2, 4
 ONE_MORE_UP_TO = 8  # Inputs.
-SPARSE_FROM = 5  # Inputs. With fewer, a level is cheap, and peaks inside the box are common.
 STEEP = 3.5  # Every target is also sought in a gap over which the box shrinks by more.
 WORTH_THREADS = 5e-3  # Seconds.
 

@@ -106,7 +106,7 @@ def miss(cut, runs):
 def test_runs_that_linger_between_two_stable_states():
     """Bisection finds them on each edge whose ends go to different states."""
     model, start, run = network(4017, (3, 9))
-    cut = ff.simulate(model, start, 150, method="search", levels=[0]).isel(r=0)
+    cut = ff.simulate(model, start, 150, method="search", levels=11).isel(r=0)
     corners = corners_of(start, 0)
     ends = run(corners)[-1]
     first, second = np.nonzero(np.triu((corners[:, :, None] != corners[:, None]).sum(axis=0) == 1))

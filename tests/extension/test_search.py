@@ -318,10 +318,12 @@ def test_corners_alone_would_not_do():
 
 
 def test_a_differential_equations_core_is_its_centre_at_few_times():
-    model = ff.DifferentialSystem(
-        lambda t, x, p: p["k"] * x * (1 - x), 0.9, states=1, params={"k": T(0.4, 0.5, 0.6)}
-    )
-    sol = ff.simulate(model, T(0.005, 0.01, 0.02), times=[0, 7, 60], method="search", levels=3)
+    def rhs(t, x, p):
+        return [-p["k"] * x[0] * x[1], p["k"] * x[0] * x[1] - 0.1 * x[1]]
+
+    model = ff.DifferentialSystem(rhs, 0.9, states=2, params={"k": T(0.4, 0.5, 0.6)})
+    times = np.linspace(0, 60, 7)
+    sol = ff.simulate(model, [0.99, 0.01], times=times, method="search", levels=3)
     assert_nested(sol)
     for end in (sol.lower, sol.upper):
         np.testing.assert_array_equal(end.sel(r=1), sol.center)
