@@ -18,7 +18,8 @@ from .functions import Identity, identify, unchanged
 from .job import Job
 
 MAX_FORCING_TIMES = 2**16
-EQUALLY_RIGHT = {"0.2.0", "0.3.0"}  # Releases between which no fault in the runs was fixed.
+# Releases between which no fault in the runs was fixed.
+EQUALLY_RIGHT = {"0.2.0", "0.3.0", "0.3.1"}
 
 
 def arguments(job: Job) -> dict[str, str]:
