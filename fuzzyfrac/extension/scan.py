@@ -99,7 +99,9 @@ class Scan:
             inner = inner.reshape(count, parts - 1, -1)
             heights = np.hstack([heights[:, :1], inner, heights[:, 1:]])
             may_hide = self._may_hide_peak(heights)
-            is_open, unsure = may_hide.any(axis=2), self.targets[may_hide.any(axis=(0, 1))]
+            is_open = may_hide.any(axis=2)
+            # A piece that is open only for being `near` is so for the sought targets.
+            unsure = self.targets[may_hide.any(axis=(0, 1))] if is_open.any() else self.sought
             if near and length > NEAR:
                 is_open |= np.isin(pieces.keys(), near.pieces(length).keys()).reshape(count, parts)
             pieces = pieces.some(np.flatnonzero(is_open))
