@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
 from .contest import Contest, Watch
-from .points import FIRST_STRIDE, Points, is_inside, renumbered
+from .points import FIRST_STRIDE, Points, is_inside, is_untried, renumbered
 
 # These are in units of a target's tolerance, which is called its slack.
 TAKEOVER = 0.1  # What a run must gain to become the leader.
@@ -166,10 +166,7 @@ class Ascent:
             is_closed = ~self.is_open[targets]
             proposals.append(_pairs(own, rows[is_closed], -gains[..., is_closed].min(axis=1).T))
         points = Points.joined(*proposals).distinct()[0]
-        keys = points.keys().tolist()
-        is_new = np.array([key not in self._tried for key in keys], bool)
-        self._tried.update(keys)
-        return points.some(is_new)
+        return points.some(is_untried(points.keys(), self._tried))
 
     def _note_firm(self, done: Round, at: Floats, gains: Floats) -> None:
         """An input is firm at a side if every move inward loses clearly, for its length."""

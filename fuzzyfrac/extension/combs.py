@@ -54,8 +54,8 @@ def _comb(standings: Standings, level: int) -> Floats:
         scan = Scan(Climb(standings, level, None))
         scan.search(Lines.edges(standings.inputs))
         _roam(scan)
-    scan, leaders = Scan(Climb(standings, level, None)), standings.leaders[level]
-    scan.climb.offer(own := leaders.points.some(np.unique(leaders.leader[scan.sought])))
+    scan = Scan(Climb(standings, level, None))
+    scan.climb.offer(own := standings.leaders[level].holding(scan.sought))
     scan.recover(own)
     _roam(scan)
     gains: Floats = (standings.best[level] - before) / standings.slack(level)

@@ -33,6 +33,10 @@ class Leaders(NamedTuple):
     def of_targets(self, targets: Integers) -> Floats:
         return self.points.at.take(self.leader[targets], axis=0)
 
+    def holding(self, targets: Integers | Flags) -> Points:
+        """The leaders of these targets, each once."""
+        return self.points.some(np.unique(self.leader[targets]))
+
     def pairs(self, other: Leaders) -> Integers:
         """By target, one number for its two leaders."""
         return self.leader.astype(np.int64) * len(other.points.at) + other.leader
@@ -44,7 +48,7 @@ class Leaders(NamedTuple):
 
     def moved_to(self, box: Box, targets: Flags) -> Points:
         """These targets' leaders, as they might lie in the box of a neighbouring level."""
-        own = self.points.some(np.unique(self.leader[targets]))
+        own = self.holding(targets)
         return Points.joined(own, _staying(own, self.box, box)).distinct()[0]
 
 

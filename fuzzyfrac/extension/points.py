@@ -70,15 +70,10 @@ class Points(NamedTuple):
         is_new = np.ones(len(keys), bool)
         is_new[1:] = np.diff(keys[by_key]) != 0
         starts = np.flatnonzero(is_new)
-        firsts, until = (
-            np.minimum.reduceat(by_key, starts),
-            np.maximum.reduceat(self.until[by_key], starts),
-        )
-        order, ranks, places = (
-            np.argsort(-until, kind="stable"),
-            np.empty_like(starts),
-            np.empty_like(by_key),
-        )
+        firsts = np.minimum.reduceat(by_key, starts)
+        until = np.maximum.reduceat(self.until[by_key], starts)
+        order = np.argsort(-until, kind="stable")
+        ranks, places = np.empty_like(starts), np.empty_like(by_key)
         ranks[order] = np.arange(len(order))
         places[by_key] = ranks[is_new.cumsum() - 1]
         return self.some(firsts[order])._replace(until=until[order]), places
@@ -94,6 +89,14 @@ def _odd_numbers(count: int) -> NDArray[np.uint64]:
 
 def is_inside(at: Floats) -> Flags:
     return (at > 0) & (at < 1)
+
+
+def is_untried(keys: NDArray[np.uint64], tried: set[int]) -> Flags:
+    """Which of these distinct keys are not yet among the `tried`. They all are afterwards."""
+    own = keys.tolist()
+    is_new = np.array([key not in tried for key in own], bool)
+    tried.update(own)
+    return is_new
 
 
 def renumbered(numbers: Integers, count: int) -> tuple[Integers, Integers]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checks import Flags, Floats, Integers
 from .lines import SPACING, Lines
-from .points import FIRST_STRIDE, Points, is_inside
+from .points import FIRST_STRIDE, Points, is_inside, is_untried
 from .standings import Climb
 
 # Only so many targets steer a scan, though its runs compete for all. Witnesses show where the
@@ -37,7 +37,7 @@ class Scan:
         self.climb, self.sought = climb, _varied(climb, mixed[climb.ascent.is_sought[mixed]])
         self.targets = np.r_[self.sought, np.setdiff1d(mixed[:WITNESSES], self.sought)]
         self._slack = standings.slack(level)[self.targets]
-        self._seen: set[int] = set()
+        self._tried: set[int] = set()
 
     def roam(self) -> None:
         """Follow the ridges far."""
@@ -78,8 +78,7 @@ class Scan:
         Pieces that are close to the starts of `near` are split in any case, while they are long.
         """
         keys, firsts = np.unique(lines.keys(), return_index=True)
-        pieces = lines.some(firsts[np.array([x not in self._seen for x in keys.tolist()], bool)])
-        self._seen.update(keys.tolist())
+        pieces = lines.some(firsts[is_untried(keys, self._tried)])
         if not len(pieces.along) or not len(self.sought):
             return
         ends, places = Points.of(np.r_[pieces.start, pieces.start + pieces.direction]).distinct()
