@@ -109,6 +109,11 @@ def optimize(
                 raise ValueError(
                     f"{name} gives no values; it gave the sizes {dict(template.sizes)}"
                 )
+            if name != "cost" and template.dtype == bool:  # True is 1, which would count as unmet.
+                raise TypeError(
+                    f"{name} gives True or False, but must give a number that is at most 0 where "
+                    "it is met. For a >= b, write b - a."
+                )
         samples = samples[: max(40 * space.size, int(SAMPLING_SECONDS / study.runs.seconds))]
         exchange = Exchange(study, space, Gauge(study, measures, pool.part(0.0)), samples)
         worst = exchange.solve(rng, pool)

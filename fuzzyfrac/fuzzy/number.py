@@ -106,7 +106,8 @@ class FuzzyNumber(NDArrayOperatorsMixin, LabelledArray):
     ) -> FuzzyNumber:
         if (ufunc, method) == (np.add, "reduce") and self.ndim == 1 and len(self):
             return sum(self[1:], self[0])
-        if method != "__call__" or options:
+        # A traced array knows better what to say of a fuzzy number inside `rhs`.
+        if method != "__call__" or options or any(hasattr(x, "lift") for x in inputs):
             return cast(FuzzyNumber, NotImplemented)
         if ufunc is np.matmul:
             return _matrix_product(*(as_fuzzy("the other operand", x) for x in inputs))

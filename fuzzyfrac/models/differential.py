@@ -16,6 +16,7 @@ from ..program.signals import OfTime
 from .doses import Dose, with_doses
 from .model import state_names, with_engine
 from .traced_model import Function, Functions, TracedModel
+from .variable_order import is_variable
 
 TIGHTEST, LOOSEST = 1e-12, 0.1
 
@@ -32,6 +33,8 @@ class ContinuousModel(TracedModel):
         params: Mapping[str, object] | None,
         initial_rate: object,
     ) -> None:
+        if is_variable(order):
+            raise TypeError("a VariableOrder needs an ff.System, which moves in steps of dt")
         orders = engine.derivative.orders
         super().__init__(
             own,
@@ -150,7 +153,7 @@ def _read_operator(value: object) -> Operator:
         return CAPUTO
     raise (ValueError if isinstance(value, str) else TypeError)(
         'operator must be "caputo", ff.AtanganaBaleanu(), ff.CaputoFabrizio() or ff.Psi(function); '
-        f"got {brief(value)}"
+        f"got {brief(value)}. docs/recipes.md has Riemann–Liouville's and other derivatives."
     )
 
 

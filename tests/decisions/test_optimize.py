@@ -294,6 +294,7 @@ def test_progress_and_an_interrupt(capsys):
         ({"cost": lambda x: x}, "one value for each run"),
         ({"require": [abs, lambda x: x.max()]}, r"require\[1\] must keep the dimension run"),
         ({"require": lambda x: x.isel(t=[])}, "no values"),
+        ({"require": lambda x: x["d"] >= 0.5}, "True or False.*write b - a"),
         ({"level": 2}, "level"),
     ],
 )

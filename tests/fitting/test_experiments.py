@@ -115,6 +115,7 @@ def test_a_bad_table_is_refused_with_its_place(data, options, message):
         ("initial_x", None, r"initial values are \[1\.0, 2\.0\]"),
         ("initial_y", None, "Did you mean 'initial_x'"),
         (["k", "k"], None, "'k' twice"),
+        ({"k": (0, 1)}, None, "range of 'k' in bounds"),
         (["order", "order_x"], None, "Drop one"),
         ("k", {"order": (0, 1)}, "a name in bounds cannot be 'order'"),
         ("k", {"k": (1, 2)}, r"holds its first guess, 0\.8"),

@@ -183,6 +183,9 @@ def _read_names(model: Model, argument: str, names: object) -> list[str]:
             definition_of(model).inputs.indices(name, f"a name in {argument}")  # That says why not.
         name = one_of(f"a name in {argument}", name, choices)
         is_group = name in groups and name != "order"
+        # A dict such as `params` serves by its keys. One of ranges, as for `optimize`, must not.
+        if isinstance(names, Mapping) and np.shape(names[name]) not in ((), table.shapes.get(name)):
+            raise ValueError(f"{argument} takes only names. Pass the range of {name!r} in bounds.")
         found += _entries(model, name) if is_group else [name]
     if twice := [name for name, count in Counter(found).items() if count > 1]:
         raise ValueError(f"{argument} names {twice[0]!r} twice")

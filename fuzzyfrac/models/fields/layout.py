@@ -195,9 +195,14 @@ def check_arguments(name: str, function: object, arguments: str) -> None:
     wanted = f"a function of ({arguments})"
     instance_of(name, function, Callable, wanted)
     assert callable(function)
+    names = arguments.split(", ")
     try:
-        inspect.signature(function).bind(*arguments.split())
+        own = list(inspect.signature(function).bind(*names).arguments)
     except ValueError:  # It has no signature to look at.
         return
     except TypeError as error:
         raise TypeError(f"in a FieldSystem, {name} must be {wanted}: {error}") from None
+    if (known := [x for x in own if x in names]) != sorted(known, key=names.index):
+        raise TypeError(
+            f"in a FieldSystem, {name} must be {wanted}, in that order; got ({', '.join(own)})"
+        )
