@@ -44,6 +44,14 @@ def test_values_in_30_digits(rhs, order, start, time, options, value):
     assert found.item() == pytest.approx(value, rel=3e-11)
 
 
+@pytest.mark.slow
+def test_bagley_torvik_under_a_pulse():
+    def plate(t, x, p):
+        return np.where(t <= 1, 8.0, 0.0) - ff.derivative(x, 1.5) / 2 - x / 2
+
+    assert_within(solve(plate, 2, 0, [30]), [-0.5115451108802965])
+
+
 def coupled(rng):
     """A matrix with real, negative eigenvalues that may lie six decades apart."""
     vectors = np.eye(2) + rng.uniform(-0.4, 0.4, (2, 2))
