@@ -87,6 +87,26 @@ def sparse_ring(states: int = 10_000, steps: int = 1000) -> None:
     )
 
 
+def long_sums() -> None:
+    """Ten times the terms should take ten times as long."""
+
+    def ours(terms: int) -> float:
+        def rhs(t, x, p):
+            return sum(np.sin(k * x[0]) / k**3 for k in range(1, terms + 1)) - 2 * x[0]
+
+        model = ff.System(rhs, 1, states=1, operator="caputo")
+        return ff.simulate(model, 1, 1).center.values[1, 0]
+
+    k = np.arange(1.0, 10_001)
+    agree(ours(10_000), (np.sin(k) / k**3).sum() - 1)
+    race(
+        "building and running a Python sum of 10,000 terms",
+        partial(ours, 10_000),
+        {"10 × 1,000 terms": lambda: [ours(1000) for _ in range(10)]},
+        "1×",
+    )
+
+
 def logistic(work: str, mu: np.ndarray, steps: int, target: str) -> None:
     theirs = partial(numpy_caputo, lambda x: mu * x * (1 - x), 0.8, np.full(len(mu), 0.3), steps)
     ours = partial(ff.sweep, LOGISTIC, 0.3, steps, {"mu": mu}, progress=False)
@@ -101,5 +121,6 @@ def main() -> None:
     as_system(1000)
     derived_matrix()
     sparse_ring()
+    long_sums()
     logistic("bifurcation diagram, 2,000 × 5,000", np.linspace(1.5, 2.6, 2000), 5000, "10×")
     logistic("one crisp run of 1,000,000 steps", np.array([1.5]), 10**6, "30×")

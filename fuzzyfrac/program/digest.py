@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Integers
-from .graph import INPUT, PRODUCT, ROW, Graph, Kind
+from .graph import INPUT, PRODUCT, ROW, Graph, Kind, collector_paused
 from .subgraph import Subgraph
 
 Tags = NDArray[np.uint64]
@@ -38,6 +38,7 @@ def _mix(name: str, *operands: Tags) -> Tags:
     return tags
 
 
+@collector_paused()
 def digest_now(graph: Graph) -> str:
     """Not cached, for a graph that is still growing."""
     numbers = graph.numbers(~np.arange(graph.given, graph.size)) + 0.0  # Adding 0 clears -0.0.
@@ -53,12 +54,12 @@ def digest_now(graph: Graph) -> str:
 
     def product(matrix: Integers, operands: list[bytes]) -> list[bytes]:
         first = _hash(PRODUCT, *operands, values[~matrix].tobytes())
-        return [first, *(_hash(ROW, first, str(row).encode()) for row in range(1, len(matrix)))]
+        return [first] + [_hash(ROW, first, str(row).encode()) for row in range(1, len(matrix))]
 
     roles = sorted(graph.computed)
     computed = [x for role in roles for x in graph.computed[role]]
     work = Subgraph(graph, [*graph.results, *graph.outputs, *computed])
-    roots = work.fold({}, lambda x: bytes(values[~x, None]), node, product)
+    roots = work.fold({}, lambda x: values.item(~x).to_bytes(8, "little"), node, product)
     history = graph.history.name if graph.history else ""
     words = [history, *roles, *(f"algebraic {state}" for state in graph.algebraic)]
     return hashlib.sha256(b"".join(roots) + "".join(words).encode()).hexdigest()

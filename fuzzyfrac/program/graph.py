@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import copy
+import gc
 import itertools
+import math
+import struct
 from array import array
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -70,6 +74,18 @@ def compute(kind: Kind, operands: Sequence[Floats | float]) -> Floats:
         return np.asarray(kind(*operands), dtype=float)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs have no cycles, but Python would search a large one for them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Graph:
     """A reference ≥ 0 is a node. A negative one, ~i, is value i.
 
@@ -101,7 +117,8 @@ class Graph:
         self.computed: dict[str, list[int]] = {}
         self._numbers, self._is_constant = array("d"), array("b")  # For values past the given.
         self._known: dict[object, int] = {}
-        self.zero = int(self.constant(np.zeros(())))
+        self.most_nodes = math.inf  # Only a user's functions are limited, and not their rewrites.
+        self.zero = self.number(0.0)
 
     @property
     def time(self) -> int:
@@ -165,6 +182,15 @@ class Graph:
         graph.history = self.history
         return graph
 
+    def is_like(self, other: Graph) -> bool:
+        """Whether two traces recorded the same things in the same order."""
+
+        def record(graph: Graph) -> list[object]:
+            matrices = [x.tobytes() for x in graph.matrices.values()]
+            return [graph.results, graph.outputs, graph.nodes, graph._known, matrices]
+
+        return record(self) == record(other)
+
     def widened(self, count: int, first: int) -> Graph:
         """A copy with so many more parameters, or fewer, before the one that was `first`."""
 
@@ -189,15 +215,20 @@ class Graph:
         graph.zero -= count
         return graph
 
-    def _append_values(self, key: object, numbers: Floats, are_constant: bool) -> Integers:
-        first = self._known.setdefault(key, self.size)
-        if first == self.size:
-            self._numbers.frombytes(numbers.tobytes())
-            self._is_constant.frombytes(bytes([are_constant]) * numbers.size)
-        return np.asarray(~(first + np.arange(numbers.size).reshape(numbers.shape)))
+    def _append_values(self, key: object, doubles: bytes, are_constant: bool) -> int:
+        """The index of the first."""
+        if (first := self._known.get(key)) is None:
+            first = self._known[key] = self.size
+            self._numbers.frombytes(doubles)
+            self._is_constant.frombytes(bytes([are_constant]) * (len(doubles) // 8))
+        return first
+
+    def number(self, number: float) -> int:
+        return ~self._append_values(double := struct.pack("d", number), double, are_constant=True)
 
     def constant(self, numbers: Floats) -> Integers:
-        return self._append_values(numbers.tobytes(), numbers, are_constant=True)
+        first = self._append_values(doubles := numbers.tobytes(), doubles, are_constant=True)
+        return np.arange(~first, ~first - numbers.size, -1).reshape(numbers.shape)
 
     def are_constant(self, references: Integers) -> Flags:
         places = ~references - self.given
@@ -245,15 +276,25 @@ class Graph:
     def is_forcing(self, reference: int) -> bool:
         return reference >= 0 and self.depends[reference] == TIME
 
+    def _require_room(self, count: int) -> None:
+        if len(self.nodes) + count > self.most_nodes:
+            raise ValueError(
+                f"a model takes at most {self.most_nodes:,} operations on single numbers. Write "
+                "long sums as matrix products, such as A @ np.sin(x), where a whole row is one"
+            )
+
     def _append(self, node: Node, depends: int) -> int:
+        self._require_room(1)
+        number, kind = len(self.nodes), node.kind
         self.nodes.append(node)
         self.depends.append(depends)
-        self.sums += node.kind == SUM
-        if node.kind == DELAY:
-            self.delays.append(len(self.nodes) - 1)
-        if node.kind in TERMS:
-            self.terms.append(len(self.nodes) - 1)
-        return len(self.nodes) - 1
+        if kind == SUM:
+            self.sums += 1
+        elif kind == DELAY:
+            self.delays.append(number)
+        elif kind in TERMS:
+            self.terms.append(number)
+        return number
 
     def add(self, kind: Kind, *references: int) -> int:
         """The node of this kind, shared with any equal one."""
@@ -262,11 +303,10 @@ class Graph:
             return self.add(
                 "multiply", references[0], self.add("sigmoid", self.add("negative", exponent))
             )
-        node = Node(kind, references)
-        if node not in self._known:
-            depends = self.depends_on(references) | STATE * (kind in _REMEMBERING)
-            self._known[node] = self._append(node, depends)
-        return self._known[node]
+        node, new = Node(kind, references), len(self.nodes)
+        if (number := self._known.setdefault(node, new)) == new:
+            self._append(node, self.depends_on(references) | STATE * (kind in _REMEMBERING))
+        return number
 
     def _logistic_exponent(self, reference: int) -> int | None:
         """z, if this is 1 + exp(z) and z depends on the state."""
@@ -284,6 +324,14 @@ class Graph:
                 return self.nodes[power].operands[0]
         return None
 
+    def apply_once(self, kind: Kind, operands: list[int]) -> int:
+        """As `apply`, for one element."""
+        if kind == "multiply" and operands[0] == operands[1]:
+            kind, operands = "square", operands[:1]
+        if max(operands) >= 0:
+            return self.add(kind, *operands)
+        return int(self.apply(kind, np.array(operands)[:, None])[0])
+
     def apply(self, kind: Kind, operands: Integers) -> Integers:
         """References to an elementwise result, from references shaped (operand, element)."""
         out: Integers = np.empty_like(operands[0])
@@ -293,7 +341,8 @@ class Graph:
             out[~same] = self.apply(kind, operands[:, ~same])
             return out
         has_node = (operands >= 0).any(axis=0) | (kind in _REMEMBERING)
-        out[has_node] = [self.add(kind, *column) for column in operands.T[has_node].tolist()]
+        self._require_room(int(has_node.sum()))
+        out[has_node] = [*map(self.add, itertools.repeat(kind), *operands[:, has_node].tolist())]
         if has_node.all():
             return out
         is_constant = self.are_constant(operands).all(axis=0)
@@ -305,23 +354,28 @@ class Graph:
         return out
 
     def _derive(self, name: str, operands: Integers) -> Integers:
-        first = self.size
-        references = self._append_values((name, operands.tobytes()), 0.0 * operands[0], False)
-        if self.size > first:
+        size, count = self.size, operands.shape[1]
+        first = self._append_values((name, operands.tobytes()), bytes(8 * count), False)
+        if first == size:
             self.derived.append(Derived(name, slice(first, self.size), operands))
-        return references
+        return ~np.arange(first, first + count)
 
     def add_product(self, matrix: Integers, operands: list[int]) -> list[int]:
         """Nodes for matrix @ operands. The matrix refers to values only."""
+        self.matrices[len(self.nodes)] = matrix.copy()  # The traced function may change it later.
         depends = PARAMETER | self.depends_on(operands)
-        first = self._append(Node(PRODUCT, tuple(operands)), depends)
-        self.matrices[first] = matrix.copy()  # The traced function may go on to change it.
-        return [first, *(self._append(Node(ROW, (first,)), depends) for _ in matrix[1:])]
+        return self._append_rows(Node(PRODUCT, tuple(operands)), len(matrix), depends)
 
     def add_joint(self, kind: str, operands: list[int]) -> list[int]:
         """Nodes for as many results as operands, which are computed together."""
-        first = self._append(Node(kind, tuple(operands)), STATE)
-        return [first, *(self._append(Node(ROW, (first,)), STATE) for _ in operands[1:])]
+        return self._append_rows(Node(kind, tuple(operands)), len(operands), STATE)
+
+    def _append_rows(self, node: Node, count: int, depends: int) -> list[int]:
+        first = self._append(node, depends)
+        if count > 1:
+            self.nodes += [Node(ROW, (first,))] * (count - 1)
+            self.depends += [depends] * (count - 1)
+        return list(range(first, len(self.nodes)))
 
     def add_hidden(self, start: int) -> int:
         node = self._append(Node(HIDDEN), STATE)
@@ -330,9 +384,9 @@ class Graph:
 
     def reachable(self, references: Iterable[int]) -> list[int]:
         """The nodes that these references need, in order."""
-        needed, waiting = set(), list(references)
-        while waiting:
-            if (number := waiting.pop()) >= 0 and number not in needed:
-                needed.add(number)
-                waiting += self.nodes[number].operands
+        nodes, needed = self.nodes, set[int]()
+        new = {x for x in references if x >= 0}
+        while new:
+            needed |= new
+            new = {x for i in new for x in nodes[i].operands if x >= 0 and x not in needed}
         return sorted(needed)

@@ -1,7 +1,8 @@
 """The second half of lowering: give each task its rows, and write the program."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from ..checks import Integers
 from ..jit import LANES, read_only
 from ..operations import OPERATIONS
 from .forcing import Forcings
-from .graph import CORRECTION, ROOT, SUM, Graph
+from .graph import CORRECTION, ROOT, SUM, Graph, collector_paused
 from .instructions import (
     GATHER,
     KINDS,
@@ -41,8 +42,14 @@ class Role(IntEnum):
     VARYING_LEAF, SHARED_LEAF, PROLOGUE, STATE, FORCING, DELAYED, TEMPORARY = range(7)
 
 
+@collector_paused()
 def lower(graph: Graph, variant: Variant) -> tuple[Program, Forcings]:
     return _Lowering(graph, variant).finish()
+
+
+def _table(rows: Iterable[Iterable[int]], width: int) -> Integers:
+    """Many times quicker than `np.array` of tuples."""
+    return np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(-1, width)
 
 
 class _Lowering:
@@ -72,19 +79,17 @@ class _Lowering:
         self.sums: list[Sum] = []
         self.section = Section.PROLOGUE
 
-    def _in_rows(self, references: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    def _in_rows(self, references: Sequence[int]) -> list[tuple[int, ...]]:
         """Spare cells repeat the last, so they fail only if it does."""
-        for first in range(0, len(references), self.cells):
-            part = tuple(references[first : first + self.cells])
-            yield part + part[-1:] * (self.cells - len(part))
+        cells = itertools.chain(references, [*references[-1:]] * (self.cells - 1))
+        return list(zip(*[cells] * self.cells, strict=False))
 
-    def _new_row(self, references: tuple[int, ...], role: Role | None = None) -> int:
+    def _new_row(self, references: tuple[int, ...], role: Role) -> int:
         row = self.row_of[references] = len(self.roles)
-        own = Role.PROLOGUE if self.section == Section.PROLOGUE else Role.TEMPORARY
-        self.roles.append(own if role is None else role)
+        self.roles.append(role)
         self.contents.append(references)
-        for lane, reference in enumerate(references):
-            self.cell_of.setdefault(reference, row * self.cells + lane)
+        for cell, reference in enumerate(references, row * self.cells):
+            self.cell_of.setdefault(reference, cell)
         return row
 
     def _input_role(self, reference: int) -> Role | None:
@@ -115,7 +120,7 @@ class _Lowering:
         return out
 
     def _rows(self, references: Sequence[int]) -> list[int]:
-        return [self._row(part) for part in self._in_rows(references)]
+        return [*map(self._row, self._in_rows(references))]
 
     def _emit(self, kind: str, out: int, a: int, b: int, *shape: int, error: int = -1) -> None:
         height, length = shape or (0, 0)
@@ -125,16 +130,20 @@ class _Lowering:
     def _lower_section(self, section: Section, tasks: list[Task]) -> None:
         """Tasks of one kind that do not wait for each other go together, eight to a packed row."""
         self.section = section
-        rank: dict[int, tuple[int, int]] = {}  # (sums before it, tasks since then)
-        alike: dict[tuple[float, float, str, int], list[Task]] = defaultdict(list)
+        # A rank counts the sums before a task, each as `apart`, and the tasks since then.
+        rank, apart = defaultdict[int, int](int), len(tasks) + 1
+        alike: dict[tuple[int, str, int], list[Task]] = defaultdict(list)
         for task in tasks:
-            sums, since = max((rank.get(x, (0, 0)) for x in task.operands), default=(0, 0))
-            is_sum = task.kind == SUM  # Sums wait for each other, and so fill their rows.
-            alike[sums, np.inf if is_sum else since, task.kind, len(task.operands)].append(task)
-            rank.update(dict.fromkeys(task.results, (sums + 1, 0) if is_sum else (sums, since + 1)))
-            if not self.uncertain.isdisjoint(task.operands):
-                self.uncertain.update(task.results)
-        for (_, _, kind, _), group in sorted(alike.items()):
+            kind, results, operands, _ = task
+            own = max(map(rank.__getitem__, operands))
+            if kind == SUM:  # Sums wait for each other, and so fill their rows.
+                own += apart - 1 - own % apart
+            alike[own, kind, len(operands)].append(task)
+            for result in results:
+                rank[result] = own + 1
+            if not self.uncertain.isdisjoint(operands):
+                self.uncertain.update(results)
+        for (_, kind, _), group in sorted(alike.items()):
             first_sum = len(self.sums)
             size = 1 if kind == WIDE else self.cells
             for first in range(0, len(group), size):
@@ -145,12 +154,14 @@ class _Lowering:
 
     def _lower_tasks(self, tasks: list[Task]) -> None:
         kind, results, references, matrix = tasks[0]
-        if kind in (WIDE, ROOT, CORRECTION):
-            rows, parts = self._rows(references), list(self._in_rows(results))
+        if len(tasks) == 1:
+            rows, parts = self._rows(references), self._in_rows(results)
         else:
-            rows = [self._row(x) for x in zip(*(task.operands for task in tasks), strict=True)]
-            parts = list(zip(*(task.results for task in tasks), strict=True))
-        out, *_ = [self._new_row(part) for part in parts]
+            _, each_results, each_operands, _ = zip(*tasks, strict=True)
+            rows = [*map(self._row, zip(*each_operands, strict=True))]
+            parts = [*zip(*each_results, strict=True)]
+        role = Role.PROLOGUE if self.section == Section.PROLOGUE else Role.TEMPORARY
+        out, *_ = [self._new_row(part, role) for part in parts]
         if kind == SUM:
             self.sums.append(Sum(out, *rows))
             self.orders_vary |= any(x >= 0 or self.unshared[~x] for _, _, (x, *_), _ in tasks)
@@ -168,7 +179,7 @@ class _Lowering:
             self._emit(kind, out, len(self.operands), self.entry_count, len(parts), len(references))
             self.operands += [row * self.cells for row in rows]
             # A packed matrix is kept in panels: eight rows at a time, column by column.
-            panels = np.array(list(self._in_rows(range(len(matrix)))))
+            panels = np.array(self._in_rows(range(len(matrix))))
             self.entries.append(~matrix[panels].transpose(0, 2, 1).ravel())
             self.entry_count += len(parts) * len(references)
 
@@ -181,13 +192,15 @@ class _Lowering:
     def finish(self) -> tuple[Program, Forcings]:
         graph, states = self.graph, range(self.graph.states)
         self.computed = {x for task in self.tasks for x in task.results}
-        fixed: set[int] = set()
+        fixed = {x for task in self.tasks for x in task.operands if x < 0}
         prologue: list[Task] = []
         others: list[Task] = []
         for task in self.tasks:
-            is_fixed = task.kind != SUM and all(x < 0 or x in fixed for x in task.operands)
-            (prologue if is_fixed else others).append(task)
-            fixed.update(task.results if is_fixed else ())
+            if task.kind != SUM and fixed.issuperset(task.operands):
+                prologue.append(task)
+                fixed.update(task.results)
+            else:
+                others.append(task)
 
         self._rows(self.starts)
         first_state, *_ = [self._new_row(part, Role.STATE) for part in self._in_rows(states)]
@@ -209,11 +222,11 @@ class _Lowering:
         self, carried: list[tuple[int, int]], results: list[int], first_state: int
     ) -> tuple[Program, Forcings]:
         """Number the rows by role, and make the tables."""
-        roles, contents = np.array(self.roles), np.array(self.contents, dtype=np.int64)
+        roles, contents = np.array(bytearray(self.roles)), _table(self.contents, self.cells)
         order = np.argsort(roles, kind="stable")
         roles, contents, number = roles[order], contents[order], np.argsort(order)
 
-        code = np.array([x for section in self.code for x in section], dtype=np.int64)
+        code = _table(itertools.chain(*self.code), len(Instruction._fields))
         kind, out, a, b, height, length, _ = code.T
         out[:] = number[out]
         is_operation = np.array([name in OPERATIONS for name in KINDS])[kind]
@@ -238,7 +251,7 @@ class _Lowering:
             sources=sources.reshape(varying.shape),
             forcings=columns.reshape(-1, self.cells),
             delays=np.array(delays, dtype=np.int64).reshape(-1, self.cells),
-            sums=number[np.array(self.sums, dtype=np.int64).reshape(-1, len(Sum._fields))],
+            sums=number[_table(self.sums, len(Sum._fields))],
             carried=number[np.array(carried)],
             results=number[results],
             first_state=int(number[first_state]),

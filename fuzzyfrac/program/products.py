@@ -67,10 +67,13 @@ def _sparse_product(tracer: Traced, sparse: csr_array, right: object) -> Traced:
     matrix, b, graph = sparse.tocsr(), tracer.lift(right), tracer.graph
     _check_shapes(matrix.shape, b.shape)
     entries = graph.constant(real_array("a sparse matrix", matrix.data))
+    columns = b.reshape(len(b), -1)[matrix.indices].T.tolist()
     nodes = [
-        graph.add_product(entries[None, first:stop], column)[0] if stop > first else graph.zero
+        graph.add_product(entries[None, first:stop], x[first:stop])[0]
+        if stop > first
+        else graph.zero
         for first, stop in itertools.pairwise(matrix.indptr.tolist())
-        for column in b.reshape(len(b), -1)[matrix.indices[first:stop]].T.tolist()
+        for x in columns
     ]
     return tracer.like(np.reshape(nodes, matrix.shape[:-1] + b.shape[1:]))
 

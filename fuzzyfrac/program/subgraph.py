@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ..checks import Integers
-from .graph import PRODUCT, Graph, Kind
+from .graph import PRODUCT, Graph, Kind, collector_paused
 
 T = TypeVar("T")
 Rule = Callable[[int, Kind, list[T]], T]  # Of a node's number, its kind, and its operands' results.
@@ -54,6 +54,7 @@ class Subgraph:
         return [known[x] if x >= 0 else value(x) for x in self.roots]
 
 
+@collector_paused()
 def rewrite(
     source: Graph,
     roots: Sequence[int],

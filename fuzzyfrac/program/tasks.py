@@ -54,7 +54,7 @@ def _product(
     matrix, operands = graph.matrices[number], graph.nodes[number].operands
     is_apart, rows = unshared[~matrix], list(range(number, number + len(matrix)))
     terms: list[Task] = []
-    if is_apart.any():
+    if np.count_nonzero(is_apart):
         matrix = np.where(is_apart, graph.zero, matrix)
         for i in np.flatnonzero(is_apart.any(axis=1)).tolist():
             columns = np.flatnonzero(is_apart[i]).tolist()
@@ -68,7 +68,7 @@ def _product(
                 ]
     if min(matrix.shape) > MOST_NARROW:
         return [Task(WIDE, rows, operands, matrix), *terms]
-    if split_narrow:
+    if split_narrow and len(rows) > 1:
         return [Task(NARROW, [x], operands, matrix[[i]]) for i, x in enumerate(rows)] + terms
     return [Task(NARROW, rows, operands, matrix), *terms]
 
@@ -82,11 +82,12 @@ def _derivations(graph: Graph, read: list[int], unshared: Flags) -> list[Task]:
     needed = graph.sources(read)
     if needed[graph.given :].sum() > MOST_DERIVED_IN_PROLOGUE + 8 * graph.states:
         needed &= unshared
-    return [
-        Task(name, [~(place.start + i)], (~operands[:, i]).tolist())
-        for name, place, operands in graph.derived
-        for i in np.flatnonzero(needed[place]).tolist()
-    ]
+    tasks = []
+    for name, place, operands in graph.derived:
+        own = np.flatnonzero(needed[place])
+        results, columns = (~(place.start + own[:, None])).tolist(), (~operands.T[own]).tolist()
+        tasks += [Task(name, *x) for x in zip(results, columns, strict=True)]
+    return tasks
 
 
 def needed_for(tasks: list[Task], references: Sequence[int]) -> list[Task]:

@@ -56,6 +56,8 @@ class Traced(NDArrayOperatorsMixin):
                     "it keeps values from one call for the next. Make it a pure function."
                 )
             return value.references
+        if isinstance(value, int | float) and abs(value) < 1e300:
+            return np.array(self.graph.number(value))
         if isinstance(value, np.ndarray) and value.dtype == object:
             return self.lift(value.tolist())
         if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
@@ -68,7 +70,10 @@ class Traced(NDArrayOperatorsMixin):
         return self.like(self.lift(value))
 
     def apply(self, kind: Kind, *operands: object) -> Traced:
-        table = np.array(np.broadcast_arrays(*map(self.lift, operands)))
+        lifted = [*map(self.lift, operands)]
+        if not any(x.ndim for x in lifted):  # Loops in Python would spend most of their time below.
+            return self.like(self.graph.apply_once(kind, [x.item() for x in lifted]))
+        table = np.array(np.broadcast_arrays(*lifted))
         references = self.graph.apply(kind, table.reshape(len(table), table[0].size))
         return self.like(references.reshape(table.shape[1:]))
 
@@ -82,11 +87,10 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, out: Any = None, **options: Any
     ) -> object:
-        if np.dtype(options.pop("dtype", None) or float) not in (float, object):
+        if options and np.dtype(options.pop("dtype", None) or float) not in (float, object):
             raise TraceError(f"it gives {ufunc.__name__} a dtype. Leave that out, or use float.")
-        methods = {"reduce": self._reduce, "accumulate": self._accumulate, "outer": self._outer}
-        if method in methods:
-            result = cast(Callable[..., object], methods[method])(ufunc, *inputs, **options)
+        if method in ("reduce", "accumulate", "outer"):
+            result: object = getattr(self, f"_{method}")(ufunc, *inputs, **options)
         elif ufunc in ARRAY_FUNCTIONS and method == "__call__":
             result = ARRAY_FUNCTIONS[ufunc](self, *inputs, **options)
         elif method == "__call__" and not options:

@@ -1,14 +1,17 @@
 """Call a user's function on traced arrays, and say what is wrong if that fails."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ..checks import Floats
 from .digest import digest_now
-from .graph import Graph
+from .graph import Graph, collector_paused
 from .traced import SUPPORTED, Traced, TraceError
 from .verification import verify
+
+MAX_OPERATIONS = 2_000_000  # So many take about a minute and 2 GB to build and lower.
 
 # Of (t, x, all parameters in a row): traced arrays, or plain numbers to check them against.
 Build = Callable[[Traced | float, Traced | Floats, Traced | Floats], object]
@@ -19,6 +22,7 @@ def trace(name: str, build: Build, graph: Graph, count: int | None = None) -> li
     x, parameters = Traced(graph, np.arange(graph.states)), ~np.arange(graph.parameters)
     size = count or graph.states
     wanted = "one number" if count else f"one value per state, shape ({size},)"
+    graph.most_nodes = MAX_OPERATIONS
     try:
         returned = build(x.like(graph.time), x, x.like(parameters))
         if returned is None:
@@ -34,11 +38,13 @@ def trace(name: str, build: Build, graph: Graph, count: int | None = None) -> li
         raise kind(
             f"{name} failed when traced: {type(error).__name__}: {error}.{advice}"
         ) from error
+    graph.most_nodes = math.inf
     if results.shape != (size,) and (size, results.shape) not in ((1, ()), (1, (1, 1))):
         raise ValueError(f"{name} must return {wanted}; got shape {results.shape}")
     return list(results.ravel().tolist())
 
 
+@collector_paused()
 def graph_of(
     name: str,
     build: Build,
@@ -62,7 +68,7 @@ def graph_of(
             (graph.outputs if is_output else graph.results).extend(references)
         if not is_checked:
             continue
-        if digest_now(first) != digest_now(second):
+        if not first.is_like(second) and digest_now(first) != digest_now(second):
             raise ValueError(
                 f"{label} gave two different programs when traced twice, as it does if it draws "
                 "random numbers or counts its calls. Draw noise beforehand and use "

@@ -11,8 +11,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..checks import Floats, Integers
+from ..operations import OPERATIONS
 from .delays import made_up_past, with_made_up_past
-from .graph import DELAY, TERMS, Graph, Kind, compute
+from .graph import Graph, Kind, compute
 from .subgraph import Subgraph
 
 MOST_CALLS, FEWEST_CALLS = 64, 4  # Hidden state can take dozens of calls to show.
@@ -77,19 +78,18 @@ def _evaluate(
     nudges = 1 + NUDGE * rng.uniform(-1, 1, (61, 4, len(t))) * (np.arange(4) > 0)[:, None]
     turns = itertools.cycle(nudges)
 
-    def nudged(operands: list[Floats]) -> list[Floats]:
-        return [x * next(turns) for x in operands]
-
     def node(number: int, kind: Kind, operands: list[Floats]) -> Floats:
         if not isinstance(kind, str):  # It may be defined only at the very times that were tried.
             return compute(kind, [x[0] if x.ndim == 2 else x for x in operands])
-        if kind in (DELAY, *TERMS):
-            return made_up_past(kind, nudged(operands)[0], operands[1])
-        return compute(kind, nudged(operands))
+        nudged = [x * next(turns) for x in operands]
+        if kind in OPERATIONS:
+            return OPERATIONS[kind].array_value(nudged)
+        return made_up_past(kind, nudged[0], operands[1])
 
     def product(matrix: Integers, operands: list[Floats]) -> Floats:
-        return np.tensordot(values[~matrix], nudged(operands), 1)
+        nudged = np.array([x * next(turns) for x in operands])
+        return np.reshape(values[~matrix] @ nudged.reshape(len(operands), -1), (-1, 4, len(t)))
 
     inputs = dict(enumerate([*x, t]))
     found = Subgraph(graph, results).fold(inputs, lambda x: values[~x], node, product)
-    return np.stack(nudged(found), axis=1)
+    return np.array([x * next(turns) for x in found]).swapaxes(0, 1)

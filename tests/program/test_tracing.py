@@ -1,5 +1,6 @@
 """A System gives the numbers of a loop that calls rhs, or is refused when it is built."""
 
+import gc
 from fractions import Fraction
 
 import numba
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from reference import assert_close, direct
 
 import fuzzyfrac as ff
+from fuzzyfrac.models.model import definition_of
+from fuzzyfrac.program.digest import digest
 
 A = np.array([[-0.1, 0.05, 0], [0, 0, 0], [0.1, 0, -0.3]])
 
@@ -98,6 +101,25 @@ def test_a_forcing_that_changes_after_the_build_is_refused():
     gain[0] = 2.0
     with pytest.raises(ValueError, match="Build the System again"):
         ff.simulate(model, 0, 5)
+
+
+def test_a_loop_over_single_numbers_records_what_arrays_do():
+    gains = np.random.default_rng(0).normal(size=3)
+
+    def looped(t, x, p):
+        return [p["a"] * 2 * x[i] * x[i] - gains[i] * np.sin(t + x[i - 1]) for i in range(3)]
+
+    def whole(t, x, p):
+        return p["a"] * 2 * x * x - gains * np.sin(t + np.roll(x, 1))
+
+    graphs = [definition_of(system(rhs, params={"a": 0.1})).equation for rhs in (looped, whole)]
+    assert digest(graphs[0]) == digest(graphs[1])
+
+
+def test_too_many_operations_are_refused():
+    with pytest.raises(ValueError, match=r"at most 2,000,000 operations.*matrix products"):
+        system(lambda t, x, p: np.sin(x - x[:, None]).sum(axis=1), 1500)
+    assert gc.isenabled()
 
 
 CONDITIONS = [
