@@ -5,7 +5,7 @@ from operator import length_hint
 
 import numpy as np
 
-from ..checks import Floats, brief, instance_of, one_of, real_array
+from ..checks import Floats, brief, instance_of
 from ..models.definition import Definition
 from ..program.inputs import Variations
 from ..search.region import Region
@@ -78,16 +78,10 @@ class DesignSpace:
 
 def _read_bounds(model: Definition, name: str, bounds: object) -> Floats:
     """Shaped (2, …) by the name's group. `order` is one value for all states."""
-    inputs, label, shapes = model.inputs, f"free[{name!r}]", model.table.names.shapes
-    if name == "order" and "variable_order" in model.engine.settings:
-        raise ValueError(f"{label} cannot be chosen, since the order is a VariableOrder")
-    if name not in inputs.computed:
-        one_of("a name in free", name, dict.fromkeys([*shapes, "spread", *inputs.names]))
+    label, shapes = f"free[{name!r}]", model.table.names.shapes
     if not isinstance(bounds, tuple | list | np.ndarray) or length_hint(bounds) != 2:
         raise TypeError(f"{label} must be a pair (low, high); got {brief(bounds)}")
-    ends = [
-        real_array(label, x) if name == "spread" else inputs.read(name, label, x) for x in bounds
-    ]
+    ends = [model.read_values("free", name, x, shapes) for x in bounds]
     shape = () if name == "order" else shapes.get(name, ())
     if any(x.shape not in ((), shape) for x in ends):
         raise ValueError(
@@ -96,6 +90,4 @@ def _read_bounds(model: Definition, name: str, bounds: object) -> Floats:
     low, high = both = np.array([np.broadcast_to(x, shape) for x in ends])
     if (low > high).any():
         raise ValueError(f"{label} must be (low, high) with low at most high; got {brief(bounds)}")
-    if name == "spread" and low < 0:
-        raise ValueError(f"{label} must not be negative; got {low:g}")
     return both

@@ -48,7 +48,7 @@ class RightHandSide:
         self.definition = definition = definition_of(model)
         require_modes(definition.engine, caller)
         self.model, self.graph, self.changes = model, definition.equation, changes
-        graph, has_fixed_orders = self.graph, "variable_order" not in definition.engine.settings
+        graph, has_fixed_orders = self.graph, not definition.has_variable_order
         integrals, integrands, orders = terms_in(graph, graph.results, INTEGRAL)
         self._orders = [*graph.orders, *orders.references.tolist()]
         self._subgraph = Subgraph(graph, [*graph.results, *integrands.references.tolist()])

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from ..checks import Floats
+from ..checks import Floats, one_of, real_array
 from ..engine.problem import Batch, Problem
 from ..engine.protocol import Engine
 from ..engine.spans import Span
@@ -48,6 +48,7 @@ class Definition:
     engine: Engine
     functions: Mapping[str, Signal] = field(default_factory=dict)  # The params that depend on t.
     default_method: str | None = None  # For fuzzy values.
+    has_params: bool = True  # Whether a user's functions are given the parameters, as `p`.
     coarser: tuple[Definition, ...] = ()  # A field on fewer points, which shows its error in space.
     unchecked: str = ""  # Why a field has none of those.
 
@@ -58,6 +59,25 @@ class Definition:
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs(self.table, self.equation)
+
+    @property
+    def has_variable_order(self) -> bool:
+        return "variable_order" in self.engine.settings
+
+    def read_values(
+        self, argument: str, name: str, values: object, groups: Iterable[str]
+    ) -> Floats:
+        """A user's crisp values for an input, for one of these groups, or for "spread"."""
+        inputs, label = self.inputs, f"{argument}[{name!r}]"
+        if name == "order" and self.has_variable_order:
+            raise ValueError(f"{label} cannot be set, since the order is a VariableOrder")
+        if name not in inputs.computed:
+            one_of(f"a name in {argument}", name, dict.fromkeys([*groups, "spread", *inputs.names]))
+        if name != "spread":
+            return inputs.read(name, label, values)
+        if ((factors := real_array(label, values)) < 0).any():
+            raise ValueError(f"{label} must not be negative; got {factors.min():g}")
+        return factors
 
     @property
     def signals(self) -> list[Signal]:

@@ -154,7 +154,7 @@ def with_start(model: Definition, name: str, function: object) -> tuple[Definiti
     An entry that reads no parameter stays an ordinary start, which may be swept or fitted.
     """
     table, states = model.table, model.layout.count
-    if model.kind == "Network" or not (table.names.params or model.layout.grid):
+    if not (model.has_params and (table.names.params or model.layout.grid)):
         raise TypeError(f"{name} cannot be a function of params, since this {model.kind} has none")
     build = _build(name, function, table.names, model.layout, may_be_one=False)
 

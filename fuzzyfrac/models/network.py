@@ -69,7 +69,9 @@ class Network(Model):
         title = {"activation": each[0] if len(set(each)) == 1 else each}
         kind, graph = type(self).__name__, _graph(self._activations)
         super().__init__(
-            Definition(kind, title, Layout(names), table, graph, engine, {}, "hukuhara")
+            Definition(
+                kind, title, Layout(names), table, graph, engine, {}, "hukuhara", has_params=False
+            )
         )
         if any("_" in name for name in names):
             table.names.index_of  # noqa: B018 (refuses names that clash, as a_b + c does with a + b_c)

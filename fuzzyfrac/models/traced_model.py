@@ -220,7 +220,7 @@ def _check_takes_rates(model: Definition) -> None:
         raise ValueError(
             f'initial_rate needs operator="caputo": under "{operator}" the past is zero'
         )
-    if "variable_order" in model.engine.settings:
+    if model.has_variable_order:
         raise ValueError("initial_rate has no effect on a VariableOrder, which is at most 1")
 
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..checks import Floats, real_array
-from .evaluation import parameters_behind, values_at
+from .evaluation import values_at
 from .graph import DELAY, STATE, TERMS, Graph, Kind
 from .subgraph import rewrite
 from .traced import Traced, TraceError
@@ -82,11 +82,6 @@ def with_made_up_past() -> Iterator[None]:
 def lags_of(graph: Graph, parameters: Floats, changes: Mapping[int, Floats]) -> Floats:
     """Shaped (point, delay), for points that change some parameters. One row may serve them all."""
     return values_at(graph, graph.lags, parameters, changes)
-
-
-def lag_parameters(graph: Graph) -> list[int]:
-    """The indices of the parameters that some lag depends on, or the timing of some dose."""
-    return parameters_behind(graph, timings(graph))
 
 
 def timings(graph: Graph) -> list[int]:

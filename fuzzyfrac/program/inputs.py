@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Flags, Floats, Integers, real_array
-from .delays import lag_parameters, timings
+from .delays import timings
 from .evaluation import parameters_behind, values_at
 from .graph import Graph
 from .parameters import RATE, ParameterTable
@@ -67,7 +67,7 @@ class Inputs:
     @cached_property
     def behind_lags(self) -> list[int]:
         """The parameters that a lag or a dose's timing is, or is computed from."""
-        return lag_parameters(self._equation)
+        return parameters_behind(self._equation, timings(self._equation))
 
     @cached_property
     def behind_orders(self) -> Sequence[int]:

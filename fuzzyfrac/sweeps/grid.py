@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import Integers, brief, one_of, real_array
+from ..checks import Integers, brief
 from ..models.definition import Definition
 from ..program.inputs import Variations
 
@@ -67,17 +67,10 @@ class Grid:
             raise ValueError(f"over has {self.count:,} points, and the limit is {MAX_POINTS:,}")
 
     def _read(self, model: Definition, name: str, values: object) -> xr.DataArray:
-        inputs, label = model.inputs, f"over[{name!r}]"
-        if name == "order" and "variable_order" in model.engine.settings:
-            raise ValueError(f"{label} cannot be swept, since the order is a VariableOrder")
-        if name not in ("order", "spread", *inputs.computed):
-            one_of("a name in over", name, ["order", "spread", *inputs.names])
+        label = f"over[{name!r}]"
         if isinstance(values, range) and values[MAX_VALUES:]:  # It is too long to be an array.
             raise ValueError(f"{label} can list up to {MAX_VALUES:,} values; got {brief(values)}")
-        if name != "spread":
-            array = inputs.read(name, label, values)
-        elif ((array := real_array(label, values)) < 0).any():
-            raise ValueError(f"{label} must not be negative; got {array.min():g}")
+        array = model.read_values("over", name, values, ["order"])
         is_labelled = isinstance(values, xr.DataArray)
         if not array.size or not (array.ndim == 1 or (is_labelled and array.ndim)):
             raise ValueError(

@@ -122,15 +122,13 @@ def _in_blocks(job: SweepJob, pool: Pool) -> tuple[xr.Dataset, Failures]:
     require_memory(size, "the reduced result", "Have `reduce` return less, or `store` it.")
     result = job.whole(template, lambda _, shape, dtype: np.empty(shape, dtype))
     outputs = {name: variable.values for name, variable in result.data_vars.items()}
-    each_failures = [Failures()] * job.blocks
-    # With blocks to spare, each thread takes whole ones, so that `reduce` runs in parallel too.
-    threads = pool.workers if job.blocks >= 4 * pool.workers else 1
-    share = pool.part(1 / job.blocks, pool.workers // threads)
 
-    def work(number: int, thread: int) -> None:
-        arrays, each_failures[number] = job.arrays(number, template, share)
+    def work(number: int, pool: Pool) -> Failures:
+        arrays, failures = job.arrays(number, template, pool)
         for name, values in arrays.items():
             outputs[name][tuple(job.region(number).values())] = values
+        return failures
 
-    pool.each(work, range(job.blocks), threads)
-    return result, sum(each_failures, Failures())
+    # With blocks to spare, each thread takes whole ones, so that `reduce` runs in parallel too.
+    threads = pool.workers if job.blocks >= 4 * pool.workers else 1
+    return result, sum(pool.map(work, range(job.blocks), threads), Failures())

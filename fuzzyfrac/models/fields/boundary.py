@@ -14,7 +14,7 @@ from .axes import Axes, Axis
 from .layout import GridLayout, check_arguments
 from .stencils import Profile, Stencil, difference, on_grid
 
-PERIODIC, OPEN = WORDS = "periodic", "open"
+WORDS = "periodic", "open"
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read_boundary(boundary: object, states: Sequence[str], axes: Axes) -> tuple[
     sides, marked, names = [], [], [axis.name for axis in axes]
     for place, axis in enumerate(axes):
         pairs = [_pair(boundary, [(states, state), (names, axis.name)]) for state in states]
-        if len(kinds := {x == PERIODIC for pair in pairs for x in pair}) > 1:
+        if len(kinds := {x == "periodic" for pair in pairs for x in pair}) > 1:
             raise ValueError(
                 f'boundary must be "periodic" at both ends of {axis.name!r} and for every state, '
                 "or for none"
