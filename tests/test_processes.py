@@ -106,7 +106,7 @@ from numba.core import event
 model = ff.System(lambda t, x, p: -x**3, 0.5, states="y", operator="caputo")
 with event.install_recorder("numba:compile") as compiled:
     ff.simulate(model, ff.triangular(0, 0.1, 0.2), 1, method="hukuhara")
-slow = {"dask.array", "matplotlib", "scipy.optimize", "zarr"}
+slow = {"dask.array", "matplotlib", "numba.np.linalg", "scipy.optimize", "zarr"}
 print(len(compiled.buffer), *sorted(slow & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["0"]

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import caching, cgutils, config, registry, serialize
 from numba.extending import intrinsic
@@ -28,6 +28,7 @@ def compile_kernel(body: Callable[..., None], source_digest: str | None) -> Comp
 
     def signature(typing_context: object, buffer: Any, arguments: Any) -> object:
         def generate(context: Any, builder: ir.IRBuilder, _: object, codes: Any) -> ir.Value:
+            _optimise_once(context.active_code_library)
             return _emit(body, context, builder, types.Tuple([buffer, arguments]), codes)
 
         return types.int64(buffer, arguments), generate
@@ -35,7 +36,8 @@ def compile_kernel(body: Callable[..., None], source_digest: str | None) -> Comp
     # The body goes in as a global: Numba's cache never finds a closure again in a new process.
     entry = FunctionType(_entry.__code__, {"body": intrinsic(signature), "__name__": __name__})
     entry.__qualname__ = body.__name__
-    options = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True}
+    # A kernel only borrows its arrays, so it needs no reference counts (Numba's runtime, NRT).
+    options = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False}
     # Not `njit`, which NUMBA_DISABLE_JIT turns off: a kernel cannot run as plain Python.
     function = registry.CPUDispatcher(entry, targetoptions=options)
     if source_digest is not None:
@@ -43,8 +45,25 @@ def compile_kernel(body: Callable[..., None], source_digest: str | None) -> Comp
             function._cache = caching.FunctionCache(entry)
             identity = (source_digest, body.__module__, numba.__version__, config.BOUNDSCHECK)
             function._cache._cache_file = _CacheFile(function._cache, identity)
+            # Numba would first import all that it can compile, which a cached kernel never needs.
+            function._cache.load_overload = function._cache._load_overload
     compiled: Compiled = function
     return compiled
+
+
+def _optimise_once(library: Any) -> None:
+    """In place of Numba's three pipelines, which take four times as long and gain nothing here.
+
+    A kernel is vector code already, with nothing to inline.
+    """
+
+    def optimise(module: binding.ModuleRef) -> None:
+        for function in (x for x in module.functions if not x.is_declaration):
+            tuning = binding.create_pipeline_tuning_options(speed_level=1)
+            passes = binding.create_pass_builder(library.codegen._tm, tuning)
+            passes.getFunctionPassManager().run(function, passes)
+
+    library._optimize_functions, library._optimize_final_module = optimise, lambda: None
 
 
 def _entry(buffer: object, arguments: object) -> object:
@@ -67,7 +86,6 @@ def _emit(
         return Int(code) if kind == types.int64 else Pack(splat(code))
 
     def leave(code: ir.Value) -> None:
-        # A plain return would skip Numba's release of the arguments, and leak them all.
         builder.store(code, result)
         builder.branch(done)
 
@@ -76,7 +94,7 @@ def _emit(
 
     arrays = {types.float64: Doubles, types.int64: Ints}
     emitter.builder, emitter.blocks, emitter.root = builder, [], inspect.currentframe()
-    emitter.has_many_registers = "+avx512f" in context.codegen().magic_tuple()[2]
+    emitter.sums_in_registers = 24 if "+avx512f" in context.codegen().magic_tuple()[2] else 6
     emitter.fail_out_of_bounds = fail if context.enable_boundscheck else None
     emitter.out_of_bounds, emitter.leave = None, leave
     emitter.subroutines = emitter.borrow = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -26,6 +27,12 @@ def splat(scalar: ir.Value) -> ir.Value:
     vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
     first = emitter.builder.insert_element(vector, scalar, INDEX(0))
     return emitter.builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+@lru_cache(maxsize=1024)
+def _constant(digits: str) -> ir.Constant:
+    """Shared, since each takes long to print. As numbers, 0 and -0 would be one key."""
+    return PACK([float.fromhex(digits)] * LANES)
 
 
 class Symbolic(Emitted):
@@ -66,9 +73,14 @@ class Mask(_Logical):
 
 
 def _integer(instruction: str, swap: bool = False) -> Callable[[Int, Index], Int]:
+    neutral = {"add": 0, "mul": 1}.get(instruction)
+
     def method(self: Int, other: Index) -> Int:
-        operands = (self.code, Int.of(other).code)
-        return Int(getattr(emitter.builder, instruction)(*operands[:: -1 if swap else 1]))
+        a, b = (self.code, Int.of(other).code)[:: -1 if swap else 1]
+        for kept, idle in ((a, b), (b, a)):  # Such terms are many, and slow the compiler.
+            if isinstance(idle, ir.Constant) and idle.constant == neutral:
+                return Int(kept)
+        return Int(getattr(emitter.builder, instruction)(a, b))
 
     return method
 
@@ -127,7 +139,7 @@ class Pack(Symbolic):
             return value
         if isinstance(value, Emitted):
             raise KernelError(f"expected a pack; got a {type(value).__name__}")
-        return Pack(PACK([float(value)] * LANES))
+        return Pack(_constant(float(value).hex()))
 
     @staticmethod
     def lane_numbers() -> Pack:
