@@ -196,6 +196,11 @@ def test_one_record_with_gaps_identifies_a_system():
     np.testing.assert_allclose(theta_of(result.model), [0.6, 1.7], atol=1e-8)
 
 
+def test_values_in_fixed_are_refused_and_not_ignored():
+    with pytest.raises(TypeError, match="names, not values"):
+        ff.train(ff.Network(np.zeros((2, 2)), 0, 0.3), *PAIRS, fixed={"order": 0.5})
+
+
 @pytest.mark.parametrize("optimizer", ["least-squares", "adam"])
 def test_fixed_parameters_and_the_orders_bounds(optimizer):
     start = ff.Network(np.zeros((2, 2)), ff.triangular(-1, [0, 0], 1), 0.5, "identity")

@@ -5,7 +5,7 @@ The memory is linear, so its adjoint is the same memory run from the last step t
 See Griewank and Walther, Evaluating Derivatives (SIAM, 2008).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Generic, NamedTuple
 
@@ -98,18 +98,22 @@ class Reverse(Evaluator):
         def adjoint(i: Int, column: Int) -> Pack:
             return self.rows[matrix.out + i, column]
 
-        def operand(column: Int, j: Int) -> Pack:
+        def operand(j: Int, column: Int) -> Pack:
             return self.tape.row(matrix.operand_row(j))[column]
 
         def to_operand(j: Int, column: Int, total: Pack) -> None:
             self.rows[matrix.operand_row(j), column] += total
 
-        def to_entry(i: Int, j: Int, total: Pack) -> None:
-            self.entries[matrix.entry(i, j)] += total
+        def entry(j: Int, i: Int) -> Pack:
+            return self.entries[matrix.entry(i, j)]
+
+        def to_entry(j: Int, i: Int, total: Pack) -> None:
+            self.entries[matrix.entry(i, j)] = total
 
         height, length, columns = matrix.height, matrix.length, self.columns
         product((length, height, columns), lambda j, i: matrix.weight(i, j), adjoint, to_operand)
-        product((height, columns, length), adjoint, operand, to_entry)
+        # Transposed, so that successive patches lie side by side in memory.
+        product((length, columns, height), operand, lambda k, i: adjoint(i, k), to_entry, entry)
 
 
 class Adjoint(TimeLoop):
@@ -160,13 +164,11 @@ class Adjoint(TimeLoop):
             with when(self.data.is_cancelled.watch(0) == 0):
                 yield first, smaller(first + STEPS_BETWEEN_LOOKS, self.steps + 1)
 
-    def add_samples(
-        self, first: Int, stop: Int, sample_at: Callable[[Int], Int], backward: Truth
-    ) -> Pack:
+    def add_samples(self, samples: Ints, backward: Truth) -> Pack:
         """The sum of these samples' squared errors. If `backward`, their adjoints pile up too."""
         self.squares.value = Pack.of(0)
-        for start in loop(first, stop, self.columns * LANES):
-            self._load(start, stop, sample_at)
+        for start in loop(0, samples.size, self.columns * LANES):
+            self._load(samples, start)
             for stretch in self._stretches():
                 self.run_steps(*stretch, self.data.forcing.at)
             with when(backward):
@@ -180,13 +182,13 @@ class Adjoint(TimeLoop):
                         self._step_back(self.steps - back)
         return self.squares.value.fold()
 
-    def _load(self, start: Int, stop: Int, sample_at: Callable[[Int], Int]) -> None:
+    def _load(self, samples: Ints, start: Int) -> None:
         """Spare lanes repeat the last sample, with no targets. The starts are the first leaves."""
         lanes, goals = self.columns * LANES, self.data.targets.at(0).size
         starts = self.tape.rows.lanes.part(0, self.states, lanes)
         residuals = self.residuals.lanes.part(0, goals, lanes)
         for lane in loop(lanes):
-            sample = sample_at(smaller(start + lane, stop - 1))
+            sample = samples[smaller(start + lane, samples.size - 1)]
             inputs, targets = (
                 self.data.inputs.at(sample),
                 self.data.targets.at(sample).part(0, goals),
@@ -194,7 +196,7 @@ class Adjoint(TimeLoop):
             for state in loop(self.states):
                 starts[state, lane] = inputs[state]
             for goal in loop(goals):
-                residuals[goal, lane] = where(start + lane < stop, targets[goal], np.nan)
+                residuals[goal, lane] = where(start + lane < samples.size, targets[goal], np.nan)
 
     def inspect(self, step: Int) -> None:
         with when(step >= self.first_observed):

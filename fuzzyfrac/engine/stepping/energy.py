@@ -8,18 +8,31 @@ from functools import partial
 import numpy as np
 
 from ...checks import Floats
-from ...jit import LANES, Doubles, Int, Ints, Scratch, Workspace, kernel, loop, when
+from ...jit import (
+    LANES,
+    Doubles,
+    Int,
+    Ints,
+    Scratch,
+    Workspace,
+    choose,
+    kernel,
+    loop,
+    smaller,
+    when,
+)
 from ...operations import OPERATIONS
 from ...program.graph import Graph
 from ...threads import CALL_SECONDS, Pool, balance
 from ..problem import Problem
+from .adam import NO_UPDATES, AdamState, update
 from .adjoint import Adjoint, TrainingData
 from .memory.tiers import tiers_for
 from .past import delays_for
 from .schedule import WORTH_A_THREAD, seconds_per_column
 
-MOST_COLUMNS = 8
-TAPE_PACKS = 2**15
+MOST_COLUMNS = 14  # Rows of 16 would share too few of the cache's sets.
+TAPE_PACKS = 2**17
 MOST_PARTS = 16
 
 
@@ -37,20 +50,38 @@ def squared_errors(
     scratch: Scratch,
     data: TrainingData[Doubles, Ints, Int],
     columns: Int,
-    first: Int,
-    stop: Int,
+    samples: Ints,
     values: Doubles,
     squares: Doubles,
     gradient: Doubles,
+    adam: AdamState[Doubles, Int],
 ) -> None:
-    """Add to `squares` for each row of `values`, and to `gradient` unless it is empty."""
-    adjoint = Adjoint(scratch, data, columns)
+    """Add to `squares` for each row of `values`, and to `gradient` unless it is empty.
+
+    The rows take the rows of `samples` in turn. If Adam has a batch size, they are its epochs:
+    each batch moves its row, and the next row starts from there. A kernel of its own would double
+    the wait for compiling.
+    """
+    adjoint, count, descends = (
+        Adjoint(scratch, data, columns),
+        samples.shape[1],
+        adam.batch_size > 0,
+    )
     scratch.claim()
+    batch_size = choose(descends, adam.batch_size, count)
     for row in loop(values.shape[0]):
-        adjoint.set_values(values.at(row))
-        squares[row] += adjoint.add_samples(first, stop, lambda i: i, gradient.size > 0)
-        with when(gradient.size > 0):
-            adjoint.collect(gradient)
+        with when(descends & (row > 0)):
+            for i in loop(values.shape[1]):
+                values[row, i] = values[row - 1, i]
+        chosen = samples.at(row % samples.shape[0])
+        for first in loop(0, count, batch_size):
+            batch = chosen.part(first, smaller(batch_size, count - first))
+            adjoint.set_values(values.at(row))
+            squares[row] += adjoint.add_samples(batch, gradient.size > 0)
+            with when(gradient.size > 0):
+                adjoint.collect(gradient)
+            with when(descends):
+                update(adam, values.at(row), gradient, batch.size)
 
 
 def columns_for(data: TrainingData, samples: int) -> int:
@@ -88,17 +119,17 @@ def energies(
     seconds = tile * len(values) * seconds_per_sample(data) * (3 if with_gradient else 1)
     tiles = math.ceil(samples / tile)
     # The parts do not depend on the threads, so neither does the rounding of their sum.
-    most = max(math.ceil(tiles / MOST_PARTS), int(4 * WORTH_A_THREAD / seconds), 1)
-    size, parts = balance(tiles, most, 1)
+    parts = min(tiles, MOST_PARTS, math.ceil(tiles * seconds / (4 * WORTH_A_THREAD)))
     squares, slopes = np.zeros((parts, len(values))), np.zeros((parts, graph.size * with_gradient))
     span = tile * max(1, int(CALL_SECONDS / seconds))
     workspaces = [Workspace() for _ in range(pool.at_most(parts))]
 
     def work(part: int, thread: int) -> None:
-        stop = min(samples, (part + 1) * size * tile)
-        for first in range(part * size * tile, stop, span):
+        start, stop = (min(samples, tiles * x // parts * tile) for x in (part, part + 1))
+        for first in range(start, stop, span):
             last = min(stop, first + span)
-            arguments = (data, columns, first, last, values, squares[part], slopes[part])
+            chosen = np.arange(first, last, dtype=np.int64)[None]
+            arguments = (data, columns, chosen, values, squares[part], slopes[part], NO_UPDATES)
             interruptibly(
                 partial(squared_errors, workspaces[thread], *arguments), seconds, data, pool
             )

@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from ...checks import Floats, Integers
-from ...engine.stepping.adam import AdamState, descend
-from ...engine.stepping.energy import columns_for, interruptibly, seconds_per_sample
+from ...engine.stepping.adam import AdamState
+from ...engine.stepping.energy import columns_for, interruptibly, seconds_per_sample, squared_errors
 from ...jit import LANES, Workspace
 from ...threads import CALL_SECONDS
 from .objective import History, Objective
@@ -36,7 +36,7 @@ def adam(
     if history.best_values is None:
         return history
     schedule = _Schedule(objective, rate, history.energy[0], [start])
-    state, workspace = _at_rest(objective, start, batch_size, rate is None), Workspace()
+    point, state = start, _at_rest(objective, batch_size, rate is None)
 
     def draw(first: int) -> Integers:
         orders = np.tile(np.arange(samples), (max(0, min(stage, limit - first)), 1))
@@ -57,13 +57,15 @@ def adam(
         drawn, records = aside(partial(draw, 0)), []
         for first in range(0, limit, stage):
             shuffles, drawn = drawn.result(), aside(partial(draw, first + stage))
-            values = _descend(objective, state, schedule.step_size, shuffles, workspace)
-            energy = objective.energies(values[-1])
+            state.rate[0] = schedule.step_size
+            values = _descend(objective, point, state, shuffles)
+            energy = objective.energies(point := values[-1])
             records.append(aside(partial(record, values, energy)))
             objective.pool.report(len(values) / limit)
-            schedule.note(values[-1], energy[0], is_whole_stage=len(values) == stage)
+            schedule.note(point, energy[0], is_whole_stage=len(values) == stage)
             if not np.isfinite(energy[0]):
-                state = _at_rest(objective, schedule.lowest_points[-1], batch_size, rate is None)
+                point = schedule.lowest_points[-1]
+                state = _at_rest(objective, batch_size, rate is None)
             if epochs is None and schedule.has_converged():
                 break
         for recorded in records:
@@ -118,39 +120,38 @@ def _can_go_lower(objective: Objective, values: Floats, earlier: Floats) -> bool
     )
 
 
-def _at_rest(objective: Objective, values: Floats, batch_size: int, is_scaled: bool) -> AdamState:
+def _at_rest(objective: Objective, batch_size: int, is_scaled: bool) -> AdamState:
     """The default rate follows the data's units. With a given one, this is plain Adam."""
-    values, u = objective.definition.problem.step.values(values), objective.unknowns
-    mean, square, units = np.zeros((3, len(values)))
-    lowest, highest = np.full((2, len(values)), [[-np.inf], [np.inf]])
+    size, u = objective.definition.problem.step.size, objective.unknowns
+    mean, square, units = np.zeros((3, size))
+    lowest, highest = np.full((2, size), [[-np.inf], [np.inf]])
     free, places = np.flatnonzero(objective.is_free), objective.places[objective.is_free]
     units[free] = objective.units[places] if is_scaled else 1.0
     lowest[free], highest[free] = u.lowest[places], u.highest[places]
     per_energy = np.array([objective.size.max() ** -2 if is_scaled else 1.0])
     tied = int((places == 0).sum())
     return AdamState(
-        values, mean, square, np.ones(2), units, lowest, highest, per_energy, batch_size, tied
+        mean, square, units, lowest, highest, np.ones(2), np.empty(1), per_energy, batch_size, tied
     )
 
 
-def _descend(
-    objective: Objective, state: AdamState, rate: float, shuffles: Integers, workspace: Workspace
-) -> Floats:
+def _descend(objective: Objective, start: Floats, state: AdamState, shuffles: Integers) -> Floats:
     """The values after each epoch. Calls take several short epochs, or part of a long one."""
     epochs, samples = shuffles.shape
     # No NumPy runs between two updates, so the program must derive all values itself.
     code = objective.definition.problem.lowered(is_differentiated=True)[0]
     data = objective.data._replace(program=code.program)
-    columns, values = columns_for(data, state.batch_size), np.empty((epochs, len(state.values)))
+    point, gradient = objective.definition.problem.step.values(start), np.zeros_like(state.mean)
+    values, squares = np.empty((epochs, len(point))), np.zeros(epochs)
+    call = partial(squared_errors, Workspace(), data, columns_for(data, state.batch_size))
     seconds = 3 * max(state.batch_size, 4 * LANES) * seconds_per_sample(data)
     span = state.batch_size * max(1, int(CALL_SECONDS / seconds))
     together = max(1, span // samples)
     for epoch in range(0, epochs, together):
         rows = slice(epoch, epoch + together)
+        values[epoch] = values[epoch - 1] if epoch else point
         for first in range(0, samples, span):
-            arguments = (columns, state, rate, shuffles[rows, first : first + span], values[rows])
-            interruptibly(
-                partial(descend, workspace, data, *arguments), seconds, data, objective.pool
-            )
+            arguments = (shuffles[rows, first : first + span], values[rows], squares, gradient)
+            interruptibly(partial(call, *arguments, state), seconds, data, objective.pool)
             objective.pool.report(0.0)
     return values[:, : len(objective.places)]

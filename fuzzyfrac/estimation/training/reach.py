@@ -1,5 +1,7 @@
 """Whether a network with a bounded activation can reach its targets at all."""
 
+from functools import cache
+
 import numpy as np
 
 from ...checks import Floats
@@ -12,6 +14,7 @@ from ...threads import Pool
 from .objective import Objective
 
 MOST_VALUES = 20_000
+ORDERS = tuple(np.linspace(0, 1, 21))
 PROBES = np.sinh(np.linspace(-30, 30, 601))
 
 
@@ -23,31 +26,29 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
     stride = 1 + data.targets[..., 0].size // MOST_VALUES
     inputs, targets, steps = data.inputs[::stride], data.targets[::stride], objective.steps
     states, pool = [], objective.pool.part(0.0)
+    responses = cache(lambda orders: _responses(model, orders, steps, pool))
     for i, (name, activation) in enumerate(zip(model.states, activations_of(model), strict=True)):
-        orders = (
-            np.linspace(0, 1, 21)
-            if objective.is_free[i]
-            else objective.definition.table.centers[[i]]
-        )
-        # x(t) is linear in x(0) and in every q, and each q lies within the activation's range.
-        from_start, total = _responses(model, orders, steps, pool)[:, -targets.shape[1] :]
-        carried = inputs[:, i, None, None] * from_start
-        with np.errstate(all="ignore"):
-            q, needed = activation(PROBES), targets[:, :, i, None] - carried
-            miss = np.maximum(needed - total * np.nanmax(q), total * np.nanmin(q) - needed).clip(0)
-            least = np.nansum(miss**2, axis=(0, 1)).min() / len(inputs)
         observed = targets[..., i][~np.isnan(targets[..., i])]
         variation = observed.var() * len(observed) / len(inputs) if len(observed) else 0.0
+        if energy <= 0.05 * variation:
+            continue
+        orders = ORDERS if objective.is_free[i] else (objective.definition.table.centers[i],)
+        # x(t) is linear in x(0) and in every q, and each q lies within the activation's range.
+        from_start, total = responses(orders)[:, :, -targets.shape[1] :, None]
+        with np.errstate(all="ignore"):
+            q, needed = activation(PROBES), targets[..., i].T.copy() - from_start * inputs[:, i]
+            miss = np.fmax(needed - total * np.nanmax(q), total * np.nanmin(q) - needed)
+            least = np.square(np.fmax(miss, 0.0)).sum(axis=(1, 2)).min() / len(inputs)
         # Noise can put a saturated state's targets out of reach too, but only by a little.
         if least > max(0.05 * variation, 0.2 * energy / len(model.states), objective.exact):
             states.append(name)
     return states
 
 
-def _responses(model: Network, orders: Floats, steps: int, pool: Pool) -> Floats:
-    """x(1..steps) from x(0) = 1 with q = 0, and from x(0) = 0 with q = 1. Orders come last."""
+def _responses(model: Network, orders: tuple[float, ...], steps: int, pool: Pool) -> Floats:
+    """x(1..steps) from x(0) = 1 with q = 0, and from x(0) = 0 with q = 1, for each order."""
     unit = Network(0, 0, 1, "identity", operator=model.operator, dt=model.dt)
     points = np.array([[start, order, 1 - start] for start in (1, 0) for order in orders])
     problem = definition_of(unit).problem._replace(varying=(0, 2))
     runs = trajectories(Batch(problem, points, Steps(steps, np.arange(1, steps + 1))), pool)
-    return runs.center.reshape(2, len(orders), steps).swapaxes(1, 2)
+    return runs.center.reshape(2, len(orders), steps)

@@ -1,7 +1,7 @@
 """Adjust a model's parameters so that given starts lead to given targets."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -134,6 +134,10 @@ def train(
 def _unknowns(model: Model, fixed: object) -> Unknowns:
     inputs, table = definition_of(model).inputs, definition_of(model).table
     is_free = np.ones(len(inputs.parameters), bool)
+    if isinstance(fixed, Mapping):
+        raise TypeError(
+            f"fixed takes names, not values; got {brief(fixed)}. Set those with model.replace."
+        )
     for name in [fixed] if isinstance(fixed, str) or not isinstance(fixed, Iterable) else fixed:
         if not isinstance(name, str):
             raise TypeError(f"fixed must be names of parameters; got {brief(name)}")
