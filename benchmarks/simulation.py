@@ -105,6 +105,7 @@ def main() -> None:
         warm(*size, target)
     for states, steps, levels in OTHER_SIZES:
         warm(states, steps, levels=levels)
+    warm(900, 100, "1.7×, aim 3×", levels=2)
     for states, steps in [(20, 200), (100, 100), (1000, 100), (3000, 50)]:
         crisp(states, steps)
     if importlib.util.find_spec("brainpy"):

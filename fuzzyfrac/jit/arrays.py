@@ -32,9 +32,9 @@ class Array:
         if len(indices) > len(self.shape):
             raise KernelError(f"{len(indices)} indices are too many for {len(self.shape)} axes")
         offset, rest = Int.of(0), self.shape[len(indices) :]
-        for position, size in zip(indices, self.shape, strict=False):
+        for axis, (position, size) in enumerate(zip(indices, self.shape, strict=False)):
             check_bounds(Int.of(position), size)
-            offset = offset * size + position
+            offset = offset * size + position if axis else Int.of(position)
         first = emitter.builder.gep(self._data.code, [math.prod(rest, start=offset).code])
         return type(self)(first, rest, self.is_constant)
 
@@ -114,17 +114,17 @@ class Doubles(_Reals):
 
     def read(self, place: Place, count: Index) -> Pack:
         """Up to eight consecutive doubles, with zeros in the lanes past `count`."""
-        address, mask = self._run(place, count)
+        address = emitter.builder.bitcast(self._address(place), PACK.as_pointer())
+        mask = (Pack.lane_numbers() < Int.of(count).as_pack()).code
         name = f"masked.load.v{LANES}f64.p0"
         return Pack(call(name, PACK, address, ir.IntType(32)(8), mask, PACK(None)))
 
     def write(self, place: Place, pack: Pack, count: Index, stride: Index = 1) -> None:
         """Store the first `count` lanes, `stride` doubles apart."""
-        address, mask = self._run(place, count)
-        with when(Int.of(stride) == 1):
-            name = f"masked.store.v{LANES}f64.p0"
-            call(name, ir.VoidType(), pack.code, address, ir.IntType(32)(8), mask)
-        with when(Int.of(stride) != 1):
+        address, is_whole = self._address(place), (Int.of(stride) == 1) & (Int.of(count) >= LANES)
+        with when(is_whole):
+            Packs(address, (1,))[0] = pack
+        with when(~is_whole):  # A masked store is slower than this on AMD's AVX2 processors.
             lanes = Doubles(allocate(pack.code), (LANES,))
             column = Doubles(address, (LANES, stride))
             for lane in loop(smaller(count, LANES)):
@@ -141,10 +141,6 @@ class Doubles(_Reals):
         for lane, position in enumerate(positions):
             code = builder.insert_element(code, builder.load(flat._address(position)), INDEX(lane))
         return Pack(code)
-
-    def _run(self, place: Place, count: Index) -> tuple[ir.Value, ir.Value]:
-        address = emitter.builder.bitcast(self._address(place), PACK.as_pointer())
-        return address, (Pack.lane_numbers() < Int.of(count).as_pack()).code
 
 
 class Packs(_Reals):

@@ -52,15 +52,29 @@ def from_c_library(name: str, *operands: Pack) -> Pack:
     return Pack(result)
 
 
+def _reduce_exp(x: Pack, highest: float, shift: int) -> tuple[Pack, Pack]:
+    """(2^(n + shift), r) with x = n log 2 + r, for x clipped to the range of normal results."""
+    x = where(x < -707.0, -707.0, x)
+    x = where(x > highest, highest, x)
+    rounded = x * math.log2(math.e) + (ROUNDER + 1023 + shift)
+    n = rounded - (ROUNDER + 1023 + shift)
+    return _on_bits(rounded, "shl", 52), x - n * LN2[0] - n * LN2[1]
+
+
 def _split_exp(x: Pack) -> tuple[Pack, Pack]:
     """(h, p) with exp x = 2h(1 + p). Halving keeps h finite up to the largest double."""
-    x = where(x < -707.0, -707.0, x)
-    x = where(x > 710.0, 710.0, x)
-    rounded = x * math.log2(math.e) + (ROUNDER + 1022)
-    n = rounded - (ROUNDER + 1022)
-    r = x - n * LN2[0] - n * LN2[1]
+    half, r = _reduce_exp(x, 710.0, -1)
     tail = _series(r, [1 / math.factorial(k) for k in range(2, 14)])
-    return _on_bits(rounded, "shl", 52), r + (r * r) * tail
+    return half, r + (r * r) * tail
+
+
+def pade_odds(x: Pack) -> tuple[Pack, Pack]:
+    """`maths.exp_odds`, from Padé's exp r = (even + odd) / (even - odd), without its division."""
+    power, r = _reduce_exp(x, 0.0, 0)
+    z, terms = r * r, [math.comb(6, k) / math.perm(12, k) for k in range(7)]
+    even = ((terms[6] * z + terms[4]) * z + terms[2]) * z + terms[0]
+    odd = r * ((terms[5] * z + terms[3]) * z + terms[1])
+    return power * (even + odd), (1 - power) * even - (1 + power) * odd
 
 
 def _exp(x: Pack) -> Pack:

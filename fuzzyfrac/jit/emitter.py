@@ -28,7 +28,7 @@ class Emitter:
 
     builder: ir.IRBuilder
     blocks: list[object]  # The open bodies of `loop`, `when` and `switch`, outermost first.
-    has_many_registers: bool
+    sums_in_registers: int  # Packs, beside their factors. AVX-512 holds 32 in all, and AVX2 8.
     fail_out_of_bounds: Callable[[], None] | None  # None if indices are not checked.
     out_of_bounds: ir.Block | None
     leave: Callable[[ir.Value], None]  # Return this integer from the kernel.

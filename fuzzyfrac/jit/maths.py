@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from .elementary import from_c_library
+from .elementary import from_c_library, pade_odds
 from .values import Mask, Pack, Real, Truth
 
 
@@ -29,6 +29,13 @@ def library(c_name: str, python_name: str) -> Callable[..., Pack]:
         return cast(Pack, getattr(import_module(module), name)(*operands))
 
     return function
+
+
+def exp_odds(x: Pack) -> tuple[Pack, Pack]:
+    """Two numbers in the ratio of e^x to 1 - e^x, at half the cost. A positive x counts as 0."""
+    if isinstance(x, Pack):
+        return pade_odds(x)
+    return exp(minimum(x, 0.0)), abs(expm1(minimum(x, 0.0)))
 
 
 exp, expm1, log, log1p, sqrt = _unary(np.exp, np.expm1, np.log, np.log1p, np.sqrt)

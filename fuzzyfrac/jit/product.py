@@ -54,12 +54,16 @@ def product_by_rows(
         for i, row in zip(rows, sums, strict=True):
             store(i, [(j, total.value) for j, total in zip(columns, row, strict=True)])
 
-    # AVX-512 has registers for 32 packs; other processors have them for 8 to 16.
-    many = emitter.has_many_registers
+    many = emitter.sums_in_registers >= 16
     heights = {4: (4, 2, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if many else {2: (2, 1), 1: (4, 1)}
     for columns in runs(width, list(heights)):
         for rows in runs(height, heights[len(columns)]):
             patch(rows, columns)
+
+
+def heights_for(width: int) -> list[int]:
+    """The heights of patches of this width: the tallest that the registers hold, and its halves."""
+    return [x for x in (8, 4, 2) if x * width <= emitter.sums_in_registers] + [1]
 
 
 def runs(count: Index, sizes: Sequence[int]) -> Iterator[list[Int]]:

@@ -13,6 +13,7 @@ from ..jit.maths import (
     cos,
     cosh,
     exp,
+    exp_odds,
     expm1,
     log,
     log1p,
@@ -39,14 +40,13 @@ class Tanh(Curve, group=Group.COMMON):
         """tanh(x + s) - tanh x for s ≥ 0, from positive terms alone."""
         # Below -300 tanh is flat to 1e-260. Starting there keeps 1 + tanh x from underflowing.
         start = maximum(x, -300.0)
-        exponent = -2 * (s - (start - x))
-        exponent = where(exponent > 0, 0.0, exponent)
+        kept, lost = exp_odds(-2 * s + 2 * (start - x))
         small = exp(-2 * abs(start))
         large = 2 / (1 + small)
         above_floor = where(x < 0, small * large, large)  # 1 + tanh x
         below_ceiling = where(x < 0, large, small * large)  # 1 - tanh x
-        gain = above_floor * abs(expm1(exponent))
-        return below_ceiling * (gain / (2 * exp(exponent) + gain))
+        gain = above_floor * lost
+        return below_ceiling * (gain / (gain + 2 * kept))
 
     def spreads(self, y: Pack, x: Cut) -> Pair:
         return self._climb(-x.d, x.f), self._climb(x.d, x.g)

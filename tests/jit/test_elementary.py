@@ -119,3 +119,19 @@ def test_tiny_spreads_do_not_cancel(function, peak):
     assert spread == pytest.approx(
         1e-14 * abs(float(mp.diff(FUNCTIONS[function], peak))), rel=1e-10, abs=0
     )
+
+
+@pytest.mark.parametrize("peak", [0.0, 0.3, -2.0, 19.0, -250.0])
+def test_the_spreads_of_tanh_are_within_eight_ulp(peak):
+    rng = np.random.default_rng(1)
+    spreads = np.r_[10 ** rng.uniform(-20, 0, 60), rng.uniform(0, 3, 60), rng.uniform(0, 400, 60)]
+    # Its cut's ends would round the small ones away, so subtract the centre inside the model.
+    start, centre = (
+        ff.triangular(-spreads, 0, spreads)[:, None],
+        float(one_step(np.tanh, peak).center),
+    )
+    cut = one_step(lambda x: np.tanh(x + peak) - centre, start, method="hukuhara", levels=[0, 1])
+    with mp.workdps(300):
+        for end, sign in ((cut.lower, -1), (cut.upper, 1)):
+            exact = [float(mp.tanh(mp.mpf(peak) + sign * s) - mp.tanh(peak)) for s in spreads]
+            np.testing.assert_allclose(end.sel(r=0), exact, rtol=8 * 2.0**-52, atol=0)

@@ -34,7 +34,7 @@ from ...jit import (
     switch,
     when,
 )
-from ...jit.product import runs
+from ...jit.product import heights_for, runs
 from ..problem import Code
 from .matrix import Matrix
 
@@ -111,9 +111,7 @@ class Panels:
                     height = signals[TASK, 1]
                     first, stop = height * chunk // chunks, height * (chunk + 1) // chunks
                     for levels in switch(signals[TASK, 3] - self.levels[0], self.levels):
-                        for panels in runs(
-                            stop - first, ((8, 4, 3, 2, 1), (4, 1), (2, 1))[(levels + 1) // 2]
-                        ):
+                        for panels in runs(stop - first, heights_for(1 + 2 * levels)):
                             self._multiply_panels([first + i for i in panels], levels)
                     signals.increment((FINISHED, 0))
 

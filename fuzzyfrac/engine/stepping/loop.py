@@ -271,8 +271,9 @@ class TiledLoop(TimeLoop):
             for value in watched(self.state(number)):
                 probe += 0 * value
         total = probe.value if self.evaluator.cells == 1 else probe.value.fold()
-        first = failed_at[column]
-        failed_at[column] = where((total != 0) & (first < 0), step.as_pack(), first)
+        with when((total != 0).any()):
+            first = failed_at[column]
+            failed_at[column] = where((total != 0) & (first < 0), step.as_pack(), first)
 
     def write(self, index: tuple[Int, Int], result: Packs) -> None:
         """Store a row of results at this (kept step, state)."""

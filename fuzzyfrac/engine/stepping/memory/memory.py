@@ -61,7 +61,7 @@ class Memory:
     ) -> None:
         self.tiers, self.derivative, self.is_late = tiers, derivative, is_late
         self.sums, self.groups, self.width = sums, groups, Int.of(width)
-        series, lags = sums * groups, smaller(tiers.steps + STRIDE, DIRECT)
+        series, lags = sums * groups, smaller((tiers.steps // STRIDE + 1) * STRIDE, DIRECT)
         rows = choose(tiers.reached > 0, self._first_row(tiers.reached) - SLOW, lags)
         self.near_weights = scratch.packs(series, lags)
         self.mode_weights = scratch.packs(series, tiers.first[tiers.reached])
@@ -162,7 +162,9 @@ class Memory:
         if self.derivative:
             return total
         base = self.bases[series, j]
-        self.bases[series, j] = where(is_one, value := base + total, base)
+        value = base + total
+        with when(is_one.any()):  # This becomes a masked store, which is slow on some processors.
+            self.bases[series, j] = where(is_one, value, base)
         return value
 
     def _sum_older(self, series: Int, step: Int, lag: Int, width: Index) -> None:
