@@ -18,5 +18,6 @@ sol = ff.sweep(hopfield, [0.8, -0.4], over=over, times=times, method="search", l
 figure, axes = plt.subplots(2, sharex=True, sharey=True, figsize=(7, 5.5), layout="constrained")
 for ax, tau in zip(axes, sol.tau.values, strict=True):
     ff.plot.envelopes(sol.sel(tau=tau), "x1", ax=ax)
-    ax.set_title(f"a lag of {tau:g}")
+    ax.set_title(rf"a delay of $\tau$ = {tau:g}")
+axes[1].set_xlabel("time $t$")
 figure.savefig("delayed_hopfield.png", dpi=130)

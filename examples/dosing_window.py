@@ -53,10 +53,11 @@ print(f"Feasible: {best.feasible}. Give {best.values['amounts'].round()} mg.")
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 3.6), sharey=True, layout="constrained")
 amounts = ", ".join(f"{x:.0f}" for x in best.values["amounts"])
-plans = {"120 mg every 8 hours": model, f"the least: {amounts} mg": best.model}
+plans = {"120 mg every 8 hours": model, f"the least doses: {amounts} mg": best.model}
 for ax, (title, plan) in zip(axes, plans.items(), strict=True):
     sol = ff.simulate(plan, [0, 0], times=times, method="search", levels=11)
-    ff.plot.envelopes(sol, "concentration", colorbar=ax is axes[-1], ax=ax)
-    ax.hlines([LOWEST, HIGHEST], 0, 48, color="#D55E00", linestyle="--")
-    ax.set(title=title, xlabel="hours", ylabel="mg/L", ylim=(0, 9))
+    window = ax.hlines([LOWEST, HIGHEST], 0, 48, color="#D55E00", linestyle="--")
+    ff.plot.envelopes(sol, "concentration", ax=ax).set(title=title, xlabel="time (h)", ylim=(0, 9))
+axes[0].set_ylabel("concentration (mg/L)")
+axes[0].legend([*axes[0].lines, window], ["centre", "window"], loc="lower right")
 figure.savefig("dosing_window.png", dpi=130)

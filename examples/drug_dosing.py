@@ -41,11 +41,8 @@ band = fit.predict(times=np.linspace(0, 48, 481), params={"doses": plan})
 peak = band.sel(state="concentration", r=0.05).max("t")
 print(f"The peak's 95% band is {peak.lower:.2f} to {peak.upper:.2f} mg/L.")
 
-figure, (left, right) = plt.subplots(
-    1, 2, figsize=(10, 3.6), width_ratios=[2, 3], layout="constrained"
-)
-ff.plot.fit(fit, ax=left).set(title="synthetic samples, and the fit", xlabel="hours", ylabel="mg/L")
-ff.plot.envelopes(band, "concentration", ax=right).set(
-    title="the new plan", xlabel="hours", ylabel="mg/L"
-)
+figure, axes = plt.subplots(1, 2, figsize=(10, 3.6), width_ratios=[2, 3], layout="constrained")
+units = {"xlabel": "time (h)", "ylabel": "concentration (mg/L)"}
+ff.plot.fit(fit, ax=axes[0]).set(title="synthetic samples, and the fit", **units)
+ff.plot.envelopes(band, "concentration", ax=axes[1]).set(title="the new plan", **units)
 figure.savefig("drug_dosing.png", dpi=130)

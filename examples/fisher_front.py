@@ -28,16 +28,18 @@ model = ff.FieldSystem(
 )
 times = np.linspace(0, 20, 101)
 sol = ff.simulate(model, start, times=times)
-taken = ff.propagate(lambda u: u.sel(t=10, state="u").integrate("x"), model, start, times=[10])
+taken = ff.propagate(
+    lambda u: u.sel(t=10, state="u").integrate("x"), model, start, times=[10], levels=[0]
+)
 print(f"At t = 10 it holds {taken.lower[0]:.1f} to {taken.upper[0]:.1f} units of the habitat.")
 
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
 for t in (2, 12):
-    ff.plot.envelopes(sol.sel(t=t, method="nearest"), colorbar=False, ax=axes[0])
-axes[0].set_title("the front at $t$ = 2 and 12", fontsize="medium")
-ff.plot.envelopes(sol.sel(x=25), ax=axes[1]).set_title("its arrival at $x$ = 25", fontsize="medium")
+    ff.plot.envelopes(sol.sel(t=t, method="nearest"), ax=axes[0])
+axes[0].set(title="the front", xlabel="position $x$", ylabel="density $u$")
+ff.plot.envelopes(sol.sel(x=25), ax=axes[1])
+axes[1].set(title="its arrival at $x$ = 25", xlabel="time $t$", ylabel="density $u$")
 possible = ff.possibility(sol, above=0.5).sel(state="u")
-possible.plot(ax=axes[2], cmap="viridis_r", cbar_kwargs={"label": "possibility"})
-axes[2].set(xlabel="$x$", ylabel="$t$")
-axes[2].set_title("where $u$ may be above 1/2", fontsize="medium")
+possible.plot(ax=axes[2], cmap="Purples", cbar_kwargs={"label": "possibility that $u$ > 1/2"})
+axes[2].set(title="where it may have settled", xlabel="position $x$", ylabel="time $t$")
 figure.savefig("fisher_front.png", dpi=130)

@@ -27,10 +27,13 @@ error = max(abs(widest.lower - lower).max(), abs(widest.upper - upper).max())
 print(f"The widest cut is within {error:.1e} of the exact one.")
 
 figure = plt.figure(figsize=(11, 4.2), layout="constrained")
-ff.plot.surface(sol, ax=figure.add_subplot(1, 2, 1, projection="3d"))
+ff.plot.surface(sol, ax=figure.add_subplot(1, 2, 1, projection="3d")).set(
+    xlabel="position $x$", ylabel="time $t$", zlabel="temperature $u$"
+)
 ax = ff.plot.envelopes(sol.sel(t=1), ax=figure.add_subplot(1, 2, 2))
 for end in (lower, upper):
-    (dots,) = ax.plot(sol.x[::4], end.sel(t=1)[::4], "o", color="crimson", markersize=4)
-ax.legend([dots], ["exact, $r$ = 0"], frameon=False)
-ax.set_title("$t$ = 1", fontsize="medium")
+    (dots,) = ax.plot(sol.x[::4], end.sel(t=1)[::4], "o", color="black", markersize=4)
+dots.set_label("exact, $r$ = 0")
+ax.legend()
+ax.set(title="at $t$ = 1", xlabel="position $x$", ylabel="temperature $u$")
 figure.savefig("fuzzy_heat.png", dpi=130)

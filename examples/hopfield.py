@@ -14,4 +14,6 @@ peaks = np.array([1.0, -0.5, -0.6])
 start = ff.triangular(peaks - 0.15, peaks, peaks + 0.15)
 sol = ff.simulate(hopfield, start, times=np.linspace(0, 15, 151), method="search")
 
-ff.plot.envelopes(sol).figure.savefig("hopfield.png", dpi=130)
+ax = ff.plot.envelopes(sol)
+ax.set(xlabel="time $t$", ylabel="state of each neuron")
+ax.figure.savefig("hopfield.png", dpi=130)

@@ -41,11 +41,17 @@ print("The highest peak comes from", widest.upper_at.to_pandas().round(3).to_dic
 possible = ff.possibility(peak, above=CAPACITY).item()
 print(f"That it passes the capacity has a possibility of {possible:.2f}.")
 
-figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), width_ratios=[2, 1, 1], layout="constrained")
-ff.plot.envelopes(sol, "beds", ax=axes[0]).set(xlabel="day", ylabel="beds in use")
-axes[0].axhline(CAPACITY, color="crimson", linestyle="--")
-ff.plot.membership(peak, ax=axes[1]).set(xlabel="beds at the peak")
-axes[1].plot([CAPACITY] * 2, [0, possible], "o--", color="crimson", markevery=[1])
+figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), width_ratios=[1, 1, 2], layout="constrained")
+axes[1].sharey(axes[0])
+axes[1].tick_params(labelleft=False)
+ff.plot.membership(date, ax=axes[0]).set(xlabel="time of the peak (days)")
+ff.plot.membership(peak, ax=axes[1]).set(xlabel="beds per 100,000 at the peak")
+capacity = {"color": "#D55E00", "linestyle": "--"}
+axes[1].axvline(CAPACITY, **capacity)
+axes[1].plot(CAPACITY, possible, "o", color="#D55E00")
 axes[1].set_title(f"possibility of overflow: {possible:.2f}", fontsize="medium")
-ff.plot.membership(date, ax=axes[2]).set(xlabel="day of the peak")
+axes[2].axhline(CAPACITY, label="capacity", **capacity)
+ff.plot.envelopes(sol, "beds", ax=axes[2]).set(
+    xlabel="time (days)", ylabel="beds in use per 100,000"
+)
 figure.savefig("hospital_capacity.png", dpi=130)

@@ -18,13 +18,13 @@ order, rate = fit.values
 print(fit.summary())
 
 figure, ax = plt.subplots(figsize=(6.4, 4), layout="constrained")
-ax.plot(record.index, record.y, ".", color="0.6", label="record: order 0.6, rate 1.5")
+ax.plot(record.index, record.y, ".", color="0.5", label="record: order 0.6, rate 1.5")
 for model, style, label in (
-    (guess, ":", "guess"),
+    (guess, ":", "guess: order 0.9, rate 0.5"),
     (fit.model, "-", f"fit: order {order:.3f}, rate {rate:.3f}"),
 ):
     sol = ff.simulate(model, 1.0, times=np.linspace(0, 8, 401))
     ax.plot(sol.t, sol.center, style, color="#0072B2", label=label)
-ax.set(xlabel="$t$", ylabel="$y(t)$")
-ax.legend(frameon=False)
+ax.set(xlabel="time $t$", ylabel="response $y(t)$")
+ax.legend()
 figure.savefig("relaxation_fit.png", dpi=130)

@@ -18,13 +18,14 @@ def sir(t, x, p):
 epidemic = ff.DifferentialSystem(
     sir,
     order=ff.triangular(0.85, 0.9, 0.95),
-    states=["S", "I", "R"],
+    states=["susceptible", "infected", "recovered"],
     params={"contact": ff.triangular(0.4, 0.5, 0.6), "recovery": ff.triangular(0.08, 0.1, 0.12)},
 )
 sol = ff.simulate(epidemic, [0.99, 0.01, 0.0], times=np.linspace(0, 80, 161), method="search")
-print(f"At most {sol.upper.sel(state='I').max():.1%} are ever infected at once.")
+print(f"At most {sol.upper.sel(state='infected').max():.1%} are ever infected at once.")
 
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), sharey=True, layout="constrained")
 for ax, state in zip(axes, epidemic.states, strict=True):
-    ff.plot.envelopes(sol, state, colorbar=state == "R", ax=ax).set(xlabel="days")
+    ff.plot.envelopes(sol, state, ax=ax).set(title=state, xlabel="time (days)", ylabel="")
+axes[0].set_ylabel("share of the population")
 figure.savefig("sir_epidemic.png", dpi=130)

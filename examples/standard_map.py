@@ -5,6 +5,7 @@ At order 2 it is Chirikov's map, which preserves area. Below 2 the memory draws 
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.colors import ListedColormap
 
 import fuzzyfrac as ff
 
@@ -27,11 +28,13 @@ kicked_rotor = ff.System(
 over = {"order": [2, 1.995, 1.9], "initial_rate_x": np.linspace(-3.1, 3.1, 48)}
 orbits = ff.sweep(kicked_rotor, 0.0, 1500, over, keep=slice(1, None)).center
 
-figure, axes = plt.subplots(1, 3, sharey=True, figsize=(10, 3.6), layout="constrained")
+dark = ListedColormap(plt.get_cmap("plasma")(np.linspace(0, 0.68, 256)))  # Yellow is too faint.
+figure, axes = plt.subplots(1, 3, sharey=True, figsize=(10.5, 3.5), layout="constrained")
 for ax, orbit in zip(axes, orbits, strict=True):
     angle, momentum = orbit.sel(state="angle"), orbit.sel(state="momentum")
     colors = abs(orbit.initial_rate_x).broadcast_like(angle)
-    ax.scatter(angle, momentum, c=colors, s=0.3, linewidths=0)
-    ax.set(title=f"order {orbit.order.item():g}", xlabel="angle")
-axes[0].set_ylabel("momentum")
+    dots = ax.scatter(angle, momentum, c=colors, s=0.5, linewidths=0, cmap=dark, vmin=0)
+    ax.set(title=f"order {orbit.order.item():g}", xlabel="angle (rad)")
+axes[0].set_ylabel("momentum (rad per step)")
+figure.colorbar(dots, ax=axes, label="size of the first momentum", pad=0.01)
 figure.savefig("standard_map.png", dpi=130)

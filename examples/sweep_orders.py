@@ -23,4 +23,5 @@ figure, ax = plt.subplots(figsize=(5.6, 4.2), layout="constrained")
 swept.width.plot(
     x="order_x1", norm=LogNorm(), cbar_kwargs={"label": "width of $x_2(35)$ at $r = 0$"}, ax=ax
 )
+ax.set(xlabel="order of $x_1$", ylabel="order of $x_2$")
 figure.savefig("sweep_orders.png", dpi=130)

@@ -11,7 +11,8 @@ titles = {"hukuhara": "Algorithm 1", "search": "what trajectories can reach"}
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
 for ax, (method, title) in zip(axes, titles.items(), strict=True):
     sol = ff.simulate(network, start, 35, method=method)
-    ff.plot.envelopes(sol, "x1", colorbar=method == "search", ax=ax)
+    ff.plot.envelopes(sol, "x1", ax=ax)
+    ax.set_xlabel("step $t$")
     ax.set_title(f'method="{method}": {title}', fontsize="medium")
     width = (sol.upper - sol.lower).sel(t=35, state="x1", r=0)
     print(f"{method}: the widest cut of x1(35) is {width:.4f} wide")

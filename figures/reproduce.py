@@ -29,7 +29,8 @@ def figures_3_and_4(out: Path) -> None:
     for number, (state, limits) in enumerate(paper.AXES.items(), start=3):
         figure = new_figure()
         ax = ff.plot.envelopes(sol, state, style="lines", ax=figure.subplots())
-        ax.set(xlim=(0, paper.STEPS), ylim=limits, title=f"Figure {number} (stand-in parameters)")
+        ax.set(xlim=(0, paper.STEPS), ylim=limits, xlabel="step $t$")
+        ax.set_title(f"Figure {number} (stand-in parameters)")
         write(figure, out / f"figure_{number}")
 
 
@@ -57,22 +58,26 @@ def train() -> dict[str, ff.Training]:
 
 
 def training_figure(out: Path, fits: dict[str, ff.Training]) -> None:
-    figure = new_figure(9, 5.4)
-    panels = figure.subplot_mosaic([["fit", "fit"], list(fits)])
-    ax, t = panels["fit"], paper.TIMES[1:]
-    ax.plot(t, paper.SERIES[1:], color="0.8", linewidth=5)[0].set_label("series")
-    models = {"published weights": paper.PUBLISHED, "least squares": fits["least squares"].model}
-    for (name, model), color in zip(models.items(), ("#D55E00", "#0072B2"), strict=True):
-        outputs = ff.simulate(model, paper.SERIES[:-1], paper.TRAINING_STEPS).center.isel(t=-1)
-        ax.plot(t, outputs, color=color, linewidth=1)[0].set_label(name)
-    ax.set(
-        xlabel="$s + 1$",
-        ylabel="$x_1, x_2$",
-        xlim=(0, t[-1]),
-        ylim=(-1.1, 1.5),
-        title="The fit (stand-in series)",
+    figure = new_figure(9, 6.4)
+    panels = figure.subplot_mosaic(
+        [["x1", "x1"], ["x2", "x2"], list(fits)], height_ratios=[2, 2, 3]
     )
-    ax.legend(ncols=3, loc="upper center", frameon=False)
+    t, rows = paper.TIMES[1:], [panels["x1"], panels["x2"]]
+    models = {"published weights": paper.PUBLISHED, "least squares": fits["least squares"].model}
+    for i, ax in enumerate(rows):
+        ax.plot(t, paper.SERIES[1:, i], color="0.75", linewidth=5, label="series")
+        ax.set(ylabel=f"$x_{i + 1}$", xlim=(0, t[-1]))
+    for (name, model), style in zip(models.items(), ("--", "-"), strict=True):
+        outputs = ff.simulate(model, paper.SERIES[:-1], paper.TRAINING_STEPS).center.isel(t=-1)
+        color = "#D55E00" if model is paper.PUBLISHED else "#0072B2"
+        for ax, output in zip(rows, outputs.values.T, strict=True):
+            ax.plot(t, output, style, color=color, linewidth=1.2, label=name)
+    rows[0].tick_params(labelbottom=False)
+    rows[0].set_title("The fit (stand-in series)", loc="left")
+    rows[0].legend(
+        ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False
+    )
+    rows[1].set_xlabel("sample $s + 1$")
     for name, fit in fits.items():
         ff.plot.training(fit, label=name, ax=panels[name])
     write(figure, out / "training")
@@ -88,8 +93,8 @@ def figure_6(out: Path, network: ff.Network) -> None:
     )
     for ax, state, value in zip(figure.subplots(1, 2), network.states, target, strict=True):
         ff.plot.cuts(sol, state, ax=ax)
-        ax.axhline(value, color="black", linestyle="--", linewidth=1, label="target")
-        ax.legend(frameon=False)
+        ax.axhline(value, color="black", linestyle="--", linewidth=1)
+    ax.legend(ax.lines[1:], ["ends of the cut", "target"], fontsize="small")
     write(figure, out / "figure_6")
 
 

@@ -5,33 +5,33 @@ from typing import TypeVar
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection, LineCollection, PolyCollection
-from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.dates import ConciseDateFormatter
+from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers, flag, one_of
 from ..simulation.results import check_result
+from .colors import AREAS, STROKES, Scale, center_color, explain_levels, filled
 from .common import (
     LARGEST,
-    LEVEL,
     NEVER,
     States,
     axes,
     by_states,
     field_axes,
     is_never,
+    label_axes,
     note,
     symbol,
 )
+from .legends import CENTRE, add_series, name_series, next_style, selection_of
 
 Time = TypeVar("Time", bound=np.generic)
 MAX_COLUMNS = 1000  # Longer runs are drawn as the extremes of this many stretches.
 MAX_LEVELS = 101
-# Wide, barely possible cuts are light. The darkest part is left out, so a black line shows on it.
-SHADES = ListedColormap(colormaps["viridis_r"](np.linspace(0.02, 0.85, 256)))
+MERGING_LEVELS = 30  # More lines than this look like a band.
 
 
 def envelopes(
@@ -42,18 +42,31 @@ def envelopes(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """The cuts against time, coloured by r, with the centre in black.
+    """The cuts against time, in a colour for each state that darkens with r.
 
     Args:
         sol: A result, for one run. Of a field, select a position, or a time for the cuts against x.
         state: A state's name or number, or a list of them. By default, all.
         style: "bands" fills each cut. "lines" draws its two ends, as the paper does.
-        colorbar: Whether to add a colour bar for r, if there is more than one level.
+        colorbar: Whether to explain r by a colour bar. The panels of a figure share one.
         ax: The Axes to draw on; by default, those of a new figure.
     """
     one_of("style", style, ("bands", "lines"))
     flag("colorbar", colorbar)
     check_result("sol", sol, ("lower", "upper", "center"))
+    is_sparse = style == "lines" and sol.sizes.get("r", 0) <= MERGING_LEVELS
+    return draw_envelopes(sol, state, style, STROKES if is_sparse else AREAS, colorbar, ax)
+
+
+def draw_envelopes(
+    sol: xr.Dataset,
+    state: States,
+    style: str,
+    scale: Scale,
+    colorbar: bool,
+    ax: Axes | None,
+    center_name: str = CENTRE,
+) -> Axes:
     dim = _abscissa(sol)
     if dim in sol.indexes and not sol.indexes[dim].is_monotonic_increasing:
         sol = sol.sortby(dim)
@@ -61,14 +74,21 @@ def envelopes(
     ax, t, along = axes(ax), sol[dim].values, symbol(str(dim))
     chosen = np.unique(np.linspace(0, sol.sizes["r"] - 1, MAX_LEVELS).round().astype(int))
     levels = sol["r"].values[chosen]
-    centers = {name: part["center"].values for name, part in parts.items()}
-    centers = {
-        x: np.where(np.isinf(y), np.nan, y.clip(-LARGEST, LARGEST)) for x, y in centers.items()
-    }
-    for center in centers.values():
-        ax.plot(
-            *_trace(t, center), color="black", linewidth=1.2, marker="o" * (len(t) == 1), zorder=3
+    is_fuzzy = any((part["upper"] > part["lower"]).any() for part in parts.values())
+    argument, colors = along.strip("$") if along.startswith("$") else "", []
+    for name, part in parts.items():
+        color, dashes, _ = next_style(ax)
+        center = part["center"].values
+        (line,) = ax.plot(
+            *_trace(t, np.where(np.isinf(center), np.nan, center.clip(-LARGEST, LARGEST))),
+            color=center_color(color, is_fuzzy),
+            linestyle=dashes,
+            linewidth=1.3,
+            marker="o" * (len(t) == 1),
+            zorder=3,
         )
+        add_series(line, selection_of(part), symbol(name, argument), color * is_fuzzy)
+        colors.append(color)
     x = np.asarray(ax.xaxis.convert_units(t), np.float64)  # type: ignore[no-untyped-call]
     outlines = [
         [_outline(x, part[end].values, extreme, style, chosen) for end, extreme in _EXTREMES]
@@ -78,19 +98,24 @@ def envelopes(
     curves = np.moveaxis(np.array(outlines), 2, 0)  # (level, state, end, column, xy)
     _fit_view(ax, curves)
     _mark_losses(ax, list(parts.values()), dim, x)
-    if len(parts) > 1:
-        _name_ends(ax, centers)
-    collection = _collection(curves, style, ax)
-    shades = np.repeat(levels, len(parts) * (2 if style == "lines" else 1))
-    collection.set(array=shades, cmap=SHADES, norm=Normalize(0, 1))
-    ax.add_collection(collection, autolim=False)
-    if colorbar and len(levels) > 1:
-        ax.figure.colorbar(collection, ax=ax, label=LEVEL, pad=0.03 + 0.03 * (len(parts) > 1))
-    argument = along.strip("$") if along.startswith("$") else ""
-    names = list(parts) if len(parts) < 4 else ["x" if dim == "t" else "u"]
-    ax.set(xlabel=along, ylabel=", ".join(symbol(name, argument) for name in names))
+    shades = np.stack([scale.shades(color, levels) for color in colors], axis=1).reshape(-1, 3)
+    cuts = _collection(curves, shades, style, ax)
+    ax.add_collection(cuts, autolim=False)
+    if is_fuzzy:  # The widest cut is pale, and may lie under another state's.
+        edges = shades[: len(colors)] if scale == STROKES else np.array(colors)
+        ends = list(np.concatenate(curves[0]))
+        outline = PolyCollection(ends, closed=False, fc="none", ec=edges.repeat(2, axis=0), lw=0.7)
+        ax.add_collection(outline, autolim=False).set_zorder(2)
+    keys = []
+    if is_fuzzy and len(levels) == 1:
+        shade = scale.shades(colors[0] if len(colors) == 1 else "black", levels[0])
+        keys.append(Patch(color=tuple(shade), label=f"cut at $r$ = {levels[0]:g}"))
+    elif is_fuzzy and colorbar:
+        explain_levels(ax, cuts, scale, set(colors))
+    label_axes(
+        ax, "date" if t.dtype.kind == "M" else along, name_series(ax, center_name * is_fuzzy, keys)
+    )
     if t.dtype.kind == "M":
-        ax.set_xlabel("")
         dates = ConciseDateFormatter(ax.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(dates)
     return ax
@@ -167,15 +192,6 @@ def _mark_losses(ax: Axes, parts: list[xr.Dataset], dim: Hashable, x: Floats) ->
             ax.axvline(x[first], color="black", linestyle=":", linewidth=1, zorder=3, clip_on=False)
 
 
-def _name_ends(ax: Axes, centers: dict[str, Floats]) -> None:
-    """Each state's name at the right, by the end of its line, moved down from any above it."""
-    (low, high), ceiling = ax.get_ylim(), np.inf
-    ends = {name: np.r_[low, y[np.isfinite(y)]][-1] for name, y in centers.items()}
-    for name in sorted(ends, key=ends.__getitem__, reverse=True):
-        ceiling = min(ends[name], ceiling - 0.05 * (high - low))
-        ax.text(1.01, ceiling, symbol(name), transform=ax.get_yaxis_transform(), va="center")
-
-
 def _stretches(count: int) -> Integers:
     return np.unique(np.linspace(0, count - 1, MAX_COLUMNS).astype(int))
 
@@ -201,12 +217,12 @@ def _outline(x: Floats, ends: Floats, extreme: np.ufunc, style: str, levels: Int
     return np.stack(np.broadcast_arrays(x, ends[:, levels].T), axis=-1)
 
 
-def _collection(curves: Floats, style: str, ax: Axes) -> Collection:
+def _collection(curves: Floats, shades: Floats, style: str, ax: Axes) -> Collection:
     if style == "lines":
-        return LineCollection(list(curves.reshape(-1, *curves.shape[-2:])), linewidths=0.7)
+        lines = list(curves.reshape(-1, *curves.shape[-2:]))
+        return LineCollection(lines, colors=shades.repeat(2, axis=0), linewidths=0.7)
     low, high = sorted(ax.get_ylim())
     rings = np.concatenate([curves[:, :, 0], curves[:, :, 1, ::-1]], axis=2)
     far = 1000 * (high - low)  # An unbounded cut fills the Axes.
     rings[..., 1] = rings[..., 1].clip(low - far, high + far)
-    polygons = [ring[~np.isnan(ring[:, 1])] for level in rings for ring in level]
-    return PolyCollection(polygons, linewidths=0)
+    return filled((ring[~np.isnan(ring[:, 1])] for level in rings for ring in level), shades)

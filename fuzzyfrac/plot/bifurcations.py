@@ -1,15 +1,19 @@
 """Where trajectories go, against a swept parameter."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ..checks import Floats, Integers
 from ..simulation.results import check_result
-from .common import States, axes, by_states, color, name_lines, note, symbol
+from .common import States, axes, by_states, label_axes, note, symbol
+from .legends import add_series, name_series, next_style, selection_of
 
 RESOLUTION = 2000  # Heights closer than this fraction of the range share a dot.
 FAR = 10
+LONGEST_PERIOD = 16
 
 
 def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None) -> Axes:
@@ -28,8 +32,8 @@ def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None
         raise ValueError(f"sol must be a sweep over one parameter; it varies along {swept}")
     together = [dim for dim in ("sample", "t") if dim in sol["center"].dims]
     parts = by_states(sol, state, (*swept, *together), "center")
-    ax, handles, x = axes(ax), [], sol[swept[0]].values
-    for number, part in enumerate(parts.values()):
+    ax, x = axes(ax), sol[swept[0]].values
+    for name, part in parts.items():
         center = part["center"]
         if "diverged_at" in part and (lost := part["diverged_at"] >= 0).any():
             center = center.where(~lost)
@@ -39,21 +43,15 @@ def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None
             note(ax, f"{int(escaping.sum()):,} runs are on their way to overflow, and are left out")
         y = center.values.reshape(len(x), -1)
         column, step = _distinct(y)
-        handles += ax.plot(
-            x[column],
-            y[column, step],
-            ".",
-            markersize=np.clip(600 / len(x), 0.7, 4),
-            markeredgewidth=0,
-            color=color(number),
-            rasterized=True,
-        )
-    name_lines(ax, handles, list(parts))
+        size = np.clip(600 / len(x), 0.8, 4)
+        draw = partial(ax.plot, ls="", marker=".", mew=0, c=next_style(ax).color, rasterized=True)
+        (dots,) = draw(x[column], y[column, step], markersize=size)
+        add_series(dots, selection_of(part), symbol(name, "t"))
+        # Dots that are small enough for chaos would leave the branches of a cycle faint.
+        is_cycle = np.bincount(column)[column] <= LONGEST_PERIOD
+        draw(x[column[is_cycle]], y[column, step][is_cycle], markersize=max(size, 1.6))
     ax.margins(x=0.01)
-    ax.set(
-        xlabel=symbol(str(swept[0])),
-        ylabel=symbol(next(iter(parts)) if len(parts) == 1 else "x", "t"),
-    )
+    label_axes(ax, symbol(str(swept[0])), name_series(ax))
     return ax
 
 

@@ -1,36 +1,33 @@
-"""What the plots share: axes, labels, colours, and the choice of states."""
+"""What the plots share: axes, labels, and the choice of states."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import xarray as xr
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d import Axes3D
 
 from ..checks import Flags, instance_of, one_of, whole_number
 
 States = str | int | Sequence[str | int] | None
 MAX_STATES = 20
-LEVEL = "membership level $r$"
 NEVER = r'reaches $\infty$ ("never")'
 LARGEST = 1e290  # Matplotlib's own arithmetic overflows not far past this.
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, is_3d: bool = False) -> Axes:
     instance_of("ax", ax, Axes | None, "one Matplotlib Axes")
     if ax is None:
         import matplotlib.pyplot as plt  # Only now: it picks a backend.
 
-        ax = plt.subplots(figsize=(6.4, 4.0), layout="constrained")[1]
+        figure = plt.figure(figsize=(6.4, 5.0 if is_3d else 4.0), layout="constrained")
+        ax = figure.add_subplot(projection="3d" if is_3d else None)
+    if isinstance(ax, Axes3D):  # The default ticks run into each other.
+        for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return ax
-
-
-def color(number: int) -> str:
-    return COLORS[number % len(COLORS)]
 
 
 def plain(text: object) -> str:
@@ -44,6 +41,27 @@ def symbol(state: str, argument: str = "") -> str:
         subscript = f"_{{{match[2]}}}" if match[2] else ""
         return f"${match[1]}{subscript}{f'({argument})' if argument else ''}$"
     return plain(state)
+
+
+def joined(symbols: Iterable[str]) -> str:
+    """A label for an axis that these quantities share. Words, and long lists, go in the legend."""
+    own = list(dict.fromkeys(symbols))
+    is_short = len(own) < 4 and all(x.startswith("$") for x in own)
+    return ", ".join(own) if is_short or len(own) == 1 else "value"
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    """Panels that share an axis say the same thing only once, where its numbers are."""
+    ax.set(xlabel=x, ylabel=y)
+    for shared in (
+        [panel.xaxis for panel in ax.get_shared_x_axes().get_siblings(ax)],
+        [panel.yaxis for panel in ax.get_shared_y_axes().get_siblings(ax)],
+    ):
+        inner = [axis for axis in shared if not axis.majorTicks[0].label1.get_visible()]
+        said = {axis.get_label_text() for axis in shared if axis not in inner}
+        for axis in inner:
+            if axis.get_label_text() in said:
+                axis.set_label_text("")
 
 
 def field_axes(sol: xr.Dataset) -> list[Hashable]:
@@ -97,27 +115,3 @@ def note(ax: Axes, text: str) -> None:
     """Say above the Axes what the picture cannot show, beside what is said there already."""
     earlier = ax.get_title(loc="right").splitlines()
     ax.set_title("\n".join(dict.fromkeys([*earlier, text])), loc="right", fontsize="small")
-
-
-def legend(ax: Axes, names: Mapping[Artist, str]) -> None:
-    """Label these artists, and list them beside whatever else on the Axes has a label.
-
-    Matplotlib would leave out a label that starts with an underscore, as a user's name may.
-    """
-    for artist, name in names.items():
-        artist.set_label(name)
-    old = ax.get_legend()
-    listed = {*names.values(), *(text.get_text() for text in (old.get_texts() if old else ()))}
-    ours = [x for x in (*ax.patches, *ax.lines) if x.get_label() in listed]
-    handles = list(dict.fromkeys([*ours, *ax.get_legend_handles_labels()[0]]))
-    texts = ax.legend(handles, ["?"] * len(handles), frameon=False).get_texts()
-    for text, handle in zip(texts, handles, strict=True):
-        text.set_text(handle.get_label())
-
-
-def name_lines(ax: Axes, handles: list[Line2D], states: list[str]) -> None:
-    """A legend, if there is more than one state to tell apart."""
-    if len(states) > 1:
-        shown = {(line.get_label(), str(line.get_color())) for line in ax.lines}
-        names = zip(handles, map(symbol, states), strict=True)
-        legend(ax, {line: x for line, x in names if (x, str(line.get_color())) not in shown})

@@ -5,9 +5,8 @@ import itertools
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import to_rgba
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
@@ -17,8 +16,9 @@ from ..dynamics.counting import Complex, LinearEquations
 from ..dynamics.stability import linearised_at
 from ..models.model import Model
 from ..simulation.results import check_result
-from .bands import SHADES
-from .common import COLORS, LARGEST, LEVEL, axes, by_states, color, legend, note, symbol
+from .colors import AREAS, COLORS, DASHES, STROKES, center_color, explain_levels, filled
+from .common import LARGEST, axes, by_states, label_axes, note, symbol
+from .legends import CENTRE, add_series, key, legend, name_series, next_style, selection_of
 
 MOST_BOXES, MOST_LEVELS, MOST_SOLIDS = 1000, 21, 40
 
@@ -51,27 +51,35 @@ def phase(
         by_states(sol, state, ("sample", "t", "r"), name=name).popitem()
         for name, state in chosen.items()
     ]
-    ax = axes(ax) if z is None or ax is not None else _new_3d_axes()
+    ax = axes(ax, is_3d=z is not None)
     if isinstance(ax, Axes3D) != (z is not None):
         raise ValueError('ax must have projection="3d" if z is given, and not otherwise')
     paths = np.stack([part["center"].values for _, part in parts], -1).clip(-LARGEST, LARGEST)
+    is_fuzzy = any((part["upper"] > part["lower"]).any() for _, part in parts)
+    colors = []
     for number, path in enumerate(paths):
-        shade = "black" if len(paths) == 1 else color(number)
+        # Starts share a colour if there are too many to give each its own.
+        is_named = number == 0 or len(paths) <= len(COLORS)
+        if is_named:
+            color, dashes, _ = next_style(ax)
+        shade = center_color(color, is_fuzzy)
         # A map that jumps about is drawn as dots, since lines would hide its attractor.
-        ax.plot(*path.T, "." if _jumps(path) else "-", color=shade, lw=0.8, ms=1.5, mew=0, zorder=3)
-        ax.plot(*path[:1].T, "o", color=shade, markersize=4, zorder=3)
+        marks = "." if _jumps(path) else dashes
+        (line,) = ax.plot(*path.T, marks, color=shade, lw=0.9, ms=1.5, mew=0, zorder=3)
+        ax.plot(*path[:1].T, "o", color=shade, markerfacecolor="white", markersize=4, zorder=4)
+        if is_named:
+            run = parts[0][1].drop_vars("state").assign_coords(sample=sol["sample"])
+            add_series(line, selection_of(run.isel(sample=number)), "", color * is_fuzzy)
+        colors.append(color)
     if np.isnan(paths).any():
         note(ax, "diverged")
-    if any((part["upper"] > part["lower"]).any() for _, part in parts):
-        _draw_cuts(ax, [part for _, part in parts], sol["r"].values)
-    ax.set(**{f"{axis}label": symbol(name) for axis, (name, _) in zip(chosen, parts, strict=True)})
-    return ax
-
-
-def _new_3d_axes() -> Axes:
-    import matplotlib.pyplot as plt  # Only now: it picks a backend.
-
-    ax: Axes = plt.figure(figsize=(6.4, 5.0), layout="constrained").add_subplot(projection="3d")
+    if is_fuzzy:
+        _draw_cuts(ax, [part for _, part in parts], sol["r"].values, colors)
+    name_series(ax, CENTRE * is_fuzzy, [key("start", "0.2", face="white")])
+    labels = [symbol(name) for name, _ in parts]
+    label_axes(ax, *labels[:2])
+    if z is not None:
+        ax.set(zlabel=labels[2])
     return ax
 
 
@@ -81,7 +89,7 @@ def _jumps(path: Floats) -> bool:
     return len(path) > 100 and bool((np.median(moves, axis=0) > 0.1 * np.ptp(path, axis=0)).any())
 
 
-def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats) -> None:
+def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats, colors: list[str]) -> None:
     is_solid, count = len(parts) == 3, parts[0].sizes["t"]
     steps = np.unique(
         np.linspace(0, count - 1, MOST_SOLIDS if is_solid else MOST_BOXES).astype(int)
@@ -100,7 +108,9 @@ def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats) -> None:
     is_bounded = (abs(ends) < LARGEST).all(axis=(0, 1))
     if any(np.isinf(x["upper"]).any() for x in parts):
         note(ax, "unbounded cuts are left out")
-    ends, shades = ends[..., is_bounded], r[levels][np.nonzero(is_bounded)[0]]
+    ends, (level, box) = ends[..., is_bounded], np.nonzero(is_bounded)
+    start = box % len(colors)
+    shades = np.array([AREAS.shades(color, r[levels]) for color in colors])[start, level]
     square: list[tuple[int, ...]] = [(0, 0), (0, 1), (1, 1), (1, 0)]
     faces = [square]
     if is_solid:
@@ -109,17 +119,25 @@ def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats) -> None:
             [(*corner[:axis], end, *corner[axis:]) for corner in square] for axis, end in sides
         ]
     polygons = np.moveaxis(ends[np.arange(len(parts)), faces], -1, 0).reshape(-1, 4, len(parts))
-    boxes = Poly3DCollection(polygons, alpha=0.12) if is_solid else PolyCollection(list(polygons))
-    boxes.set(array=np.repeat(shades, len(faces)), cmap=SHADES, norm=Normalize(0, 1), linewidth=0)
+    shades = shades.repeat(len(faces), axis=0)
     if isinstance(ax, Axes3D):
+        edges = np.array([to_rgba(color, 0.4) for color in colors])[start].repeat(
+            len(faces), axis=0
+        )
+        edges[level.repeat(len(faces)) > 0] = 0
+        shades = np.c_[shades, np.full(len(shades), 0.15)]
+        boxes = Poly3DCollection(polygons, facecolors=shades, edgecolors=edges, linewidths=0.4)
         ax.add_collection3d(boxes)
         ax.auto_scale_xyz(*ends.reshape(3, -1), had_data=True)
     else:
+        boxes = filled(polygons, shades)
         ax.add_collection(boxes)
+        # The edges lie beneath the boxes, so that only the outline of their union shows.
+        widest, edges = list(polygons[level == 0]), np.array(colors)[start[level == 0]]
+        ax.add_collection(PolyCollection(widest, color=edges, linewidths=1.2, zorder=0.9))
         ax.autoscale_view()
     if len(levels) > 1:
-        scale = ScalarMappable(Normalize(0, 1), SHADES)
-        ax.figure.colorbar(scale, ax=ax, label=LEVEL, pad=0.12 if is_solid else 0.03)
+        explain_levels(ax, boxes, AREAS, set(colors))
 
 
 def stability_region(model: Model, at: object, *, ax: Axes | None = None) -> Axes:
@@ -144,25 +162,33 @@ def stability_region(model: Model, at: object, *, ax: Axes | None = None) -> Axe
     ax, eigenvalues = axes(ax), np.linalg.eigvals(system.jacobian[0])
     others = np.linalg.eigvals(cloud.equations.jacobian) if cloud else eigenvalues[None]
     edge, region, reach = _region(system, orders[0], abs(others).max() or 1.0)
-    ax.fill(region.real, region.imag, color=COLORS[0], alpha=0.2, linewidth=0, label="stable")
+    ax.fill(
+        region.real,
+        region.imag,
+        color=COLORS[0],
+        alpha=0.2,
+        linewidth=0,
+        label=f"stable at order {orders[0]:.3g}",
+    )
     ax.plot(edge.real, edge.imag, color=COLORS[0], linewidth=1)
     if cloud:
-        shades = cloud.levels.repeat(others.shape[1])
+        shades = STROKES.shades(COLORS[1], cloud.levels.repeat(others.shape[1]))
         dots = ax.scatter(
-            others.real, others.imag, 8, shades, cmap=SHADES, vmin=0, vmax=1, zorder=2
+            others.real, others.imag, 8, shades, label="eigenvalues of the cuts", zorder=2
         )
-        ax.figure.colorbar(dots, ax=ax, label=LEVEL, pad=0.03)
-        for order in {cloud.equations.orders.min(), cloud.equations.orders.max()} - {orders[0]}:
+        explain_levels(ax, dots, STROKES, {COLORS[1]})
+        extremes = {cloud.equations.orders.min(), cloud.equations.orders.max()} - {orders[0]}
+        for order, dashes in zip(sorted(extremes), DASHES[1:], strict=False):
             edge, _, reach = _region(system, order, reach)
-            ax.plot(
-                edge.real, edge.imag, "--", color=COLORS[0], linewidth=1, label=f"order {order:.3g}"
-            )
+            label = f"edge at order {order:.3g}"
+            ax.plot(edge.real, edge.imag, dashes, color=COLORS[0], linewidth=1, label=label)
         note(ax, f"risk {cloud.risk:.2f}" + cloud.can_vanish * ": the equilibrium can vanish")
-    ax.plot(eigenvalues.real, eigenvalues.imag, "x", color=COLORS[1], label="eigenvalues")
+    ax.plot(eigenvalues.real, eigenvalues.imag, "kX", ms=7, mec="w", mew=0.5, label="eigenvalues")
     for line in (ax.axhline, ax.axvline):
         line(0, color="0.7", linewidth=0.6, zorder=0)
     view = (-1.2 * reach, 1.2 * reach)
-    ax.set(xlim=view, ylim=view, aspect="equal", xlabel=r"Re $\lambda$", ylabel=r"Im $\lambda$")
+    ax.set(xlim=view, ylim=view, aspect="equal")
+    label_axes(ax, r"Re $\lambda$", r"Im $\lambda$")
     legend(ax, {})
     return ax
 

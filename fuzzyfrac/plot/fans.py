@@ -6,10 +6,13 @@ from matplotlib.axes import Axes
 
 from ..forecasting.prediction import recent_history
 from ..simulation.results import check_result
-from .bands import envelopes
+from .bands import draw_envelopes
+from .colors import AREAS
 from .common import States, axes, by_states
+from .legends import next_style
 
 WIDEST = 0.05
+COVERAGE = AREAS._replace(label="level $r$ (coverage $1 - r$)")
 
 
 def forecast(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None) -> Axes:
@@ -23,11 +26,12 @@ def forecast(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None) -
     if is_elapsed:  # Matplotlib has no axis for durations.
         second = np.timedelta64(1, "s")
         sol, past.index = sol.assign_coords(t=sol["t"].values / second), past.index / second
-    for name in names:
-        ax.plot(past.index.values, past[name].to_numpy(), color="0.35", linewidth=1)
-    envelopes(sol.sel(r=slice(min(WIDEST, sol["r"].values[-1]), None)), state, ax=ax)
+    for number, name in enumerate(names):
+        color = next_style(ax, number).color if len(names) > 1 else "0.35"
+        label = "history" if len(names) == 1 and not ax.lines else None
+        ax.plot(past.index.values, past[name].to_numpy(), color=color, linewidth=1, label=label)
+    fan = sol.sel(r=slice(min(WIDEST, sol["r"].values[-1]), None))
+    draw_envelopes(fan, state, "bands", COVERAGE, True, ax, "forecast")
     if is_elapsed:
         ax.set_xlabel("elapsed time (s)")
-    if bar := ax.collections[-1].colorbar:
-        bar.set_label("level $r$ (coverage $1 - r$)")
     return ax

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from ..checks import Floats, Integers, instance_of, one_of
@@ -14,9 +15,12 @@ from ..estimation.fitting.experiment import Experiment
 from ..estimation.fitting.positions import by_position
 from ..estimation.fitting.result import Fit, M
 from ..models.model import Model, definition_of
-from .common import COLORS, States, axes, by_states, color, legend, note, numbers_of, plain, symbol
+from .colors import COLORS, Style, style_of, with_lightness
+from .common import States, axes, by_states, label_axes, note, numbers_of, plain, symbol
+from .legends import Selection, add_series, key, name_series, next_style
 
 POINTS = 400
+BAND = 0.3  # Its opacity.
 DENSE = 100  # More dots than this would merge with a curve of their own colour.
 
 
@@ -36,29 +40,33 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
         for place, rows, own in _positions(run, sol):
             parts = by_states(own, list(run.columns) if state is None else state, ("t", "r"))
             curves += [(label, name, place, run, part, rows) for name, part in parts.items()]
-    ax, lines = axes(ax), []
-    for shade, (_, name, _, run, part, rows) in zip(
-        _shades([x[:2] for x in curves]), curves, strict=True
-    ):
+    ax = axes(ax)
+    styles = _styles(ax, [x[:3] for x in curves])
+    for (style, selection), (_, name, _, run, part, rows) in zip(styles, curves, strict=True):
         t, lower, upper = part["t"].values, part["lower"].values[:, 0], part["upper"].values[:, 0]
-        lines += ax.plot(t, part["center"].values, color=shade, linewidth=1.3)
-        ax.fill_between(t, lower, upper, color=shade, alpha=0.25, linewidth=0)
+        (line,) = ax.plot(t, part["center"].values, style.dashes, color=style.color, linewidth=1.3)
+        ax.fill_between(t, lower, upper, color=style.color, alpha=BAND, linewidth=0)
+        if selection:
+            add_series(line, selection, symbol(name, "t"))
         if np.isinf(upper).any():
             note(ax, "an unbounded band is not drawn")
         if name in run.columns:
             measured = run.values[rows, run.columns.index(name)]
-            _dots(ax, run.times[rows], measured, shade)
+            _dots(ax, run.times[rows], measured, style)
             if np.isfinite(measured).sum() > DENSE:
                 outline = withStroke(linewidth=2.6, foreground="white")
-                lines[-1].set(color=0.45 * np.array(to_rgb(shade)), path_effects=[outline])
+                line.set(color=with_lightness(style.color, 25), path_effects=[outline])
     if any(
         len(by_position(np.arange(len(x.times)), x.positions)) > len(COLORS)
         for x in fit.experiments
     ):
         note(ax, f"{len(COLORS)} of the measured positions are drawn")
-    names = list(dict.fromkeys(x[1] for x in curves))
-    ylabel = ", ".join(symbol(name, "t") for name in names) if len(names) < 4 else "$x(t)$"
-    return _labelled(ax, fit, [x[:2] for x in curves], lines, ylabel, [x[2] for x in curves])
+    is_alone = next_style(ax) == style_of(1)
+    color = COLORS[0] if is_alone else "0.3"
+    keys: list[Artist] = [key("measured", color)] * any(x[1] in x[3].columns for x in curves)
+    keys.append(Patch(color=color, alpha=BAND, linewidth=0, label="95% band of the fit"))
+    label_axes(ax, _time_label(fit), name_series(ax, "fit", keys))
+    return ax
 
 
 def _positions(run: Experiment, sol: xr.Dataset) -> Iterator[tuple[str, Integers, xr.Dataset]]:
@@ -104,57 +112,49 @@ def residuals(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> A
     for label, run in zip(fit.labels, fit.experiments, strict=True):
         own, first = table.iloc[first : first + len(run.times)], first + len(run.times)
         series += [(label, x, run.times, own[x].to_numpy()) for x in names if x in run.columns]
-    ax, keys = axes(ax), [x[:2] for x in series]
-    dots = [_dots(ax, *x[2:], shade) for x, shade in zip(series, _shades(keys), strict=True)]
+    ax = axes(ax)
+    styles = _styles(ax, [(label, name, "") for label, name, *_ in series])
+    for (style, selection), (_, name, t, values) in zip(styles, series, strict=True):
+        dots = _dots(ax, t, values, style)
+        if selection:
+            add_series(dots, selection, symbol(name))
     ax.axhline(0, color="0.2", linewidth=0.8)
+    name_series(ax)
     ylabel = f"residual of {symbol(names[0])}" if len(names) == 1 else "residual"
-    return _labelled(ax, fit, keys, dots, ylabel + ", in standard deviations" * (not is_even))
+    label_axes(ax, _time_label(fit), ylabel + ", in standard deviations" * (not is_even))
+    return ax
 
 
-def _dots(ax: Axes, t: Floats, values: Floats, shade: str) -> Artist:
+def _dots(ax: Axes, t: Floats, values: Floats, style: Style) -> Line2D:
     count = int(np.isfinite(values).sum())
     size = float(np.clip(4 * (DENSE / max(count, 1)) ** 0.2, 1.5, 4.5))
-    (dots,) = ax.plot(t, values, "o", color=shade, markersize=size, markeredgewidth=0, zorder=1)
+    (dots,) = ax.plot(t, values, style.marker, color=style.color, ms=size, mew=0, zorder=1)
     dots.set_rasterized(count > 10_000)
     return dots
 
 
-def _shades(keys: Sequence[tuple[Hashable, str]]) -> list[str]:
-    """For each experiment's label and column. If colours would repeat, they tell the column."""
-    names = list(dict.fromkeys(name for _, name in keys))
-    is_few = len(keys) <= len(COLORS)
-    return [color(i if is_few else names.index(name)) for i, (_, name) in enumerate(keys)]
+def _styles(
+    ax: Axes, series: Sequence[tuple[Hashable, str, str]]
+) -> Iterator[tuple[Style, Selection]]:
+    """A style for each experiment's label, column and position, and their words if it is new.
 
-
-def _labelled(
-    ax: Axes,
-    fit: Fit[M],
-    keys: Sequence[tuple[Hashable, str]],
-    artists: Sequence[Artist],
-    ylabel: str,
-    places: Sequence[str] = (),
-) -> Axes:
-    has_names = len({name for _, name in keys}) > 1
-    has_labels = len(fit.labels) > 1 and len(keys) <= len(COLORS)
-    texts: dict[str, Artist] = {}
-    places = places if 0 < len(places) <= len(COLORS) else [""] * len(keys)
-    for (label, name), artist, place in zip(keys, artists, places, strict=True):
+    If colours would repeat, they tell only the column.
+    """
+    styles: dict[object, Style] = {}
+    for label, name, place in series:
         title = plain(label) if isinstance(label, str) else f"experiment {plain(label)}"
-        words = [symbol(name)] * has_names + [title] * has_labels + [place] * bool(place)
-        texts.setdefault(", ".join(words), artist)
-    if len(texts) > 1:
-        legend(ax, {artist: text for text, artist in texts.items()})
+        words: Selection = {"state": symbol(name)}
+        if len(series) <= len(COLORS):
+            words |= {"experiment": title, "position": place}
+        is_new = (own := tuple(words.values())) not in styles
+        yield styles.setdefault(own, next_style(ax)), words if is_new else {}
+
+
+def _time_label(fit: Fit[M]) -> str:
     units = {run.timescale.describe(run.index) for run in fit.experiments}
     if len(units) > 1:
         units = {x.partition(" since")[0] for x in units}
-    ax.set(
-        xlabel=f"$t$ ({unit})" if len(units) == 1 and (unit := units.pop()) else "$t$",
-        ylabel=ylabel,
-    )
-    box = ax.get_legend()
-    for handle in box.get_lines() if box else ():
-        handle.set_markersize(4.5)  # Dense dots are too small to show their colour.
-    return ax
+    return f"$t$ ({unit})" if len(units) == 1 and (unit := units.pop()) else "$t$"
 
 
 def _dense(measured: Floats, model: Model) -> Floats:

@@ -5,7 +5,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..checks import brief
-from .common import axes, color, legend, note, plain
+from .colors import style_of
+from .common import axes, label_axes, note, plain
+from .legends import legend
 
 
 def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes:
@@ -18,7 +20,7 @@ def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes
     if not isinstance(history, xr.Dataset) or "energy" not in history:
         raise TypeError(f"result must be what train returned; got {brief(result)}")
     ax, (counter,) = axes(ax), history["energy"].dims
-    shade = color(sum(line.get_linestyle() == "-" for line in ax.lines))
+    shade = style_of(sum(line.get_linestyle() == "-" for line in ax.lines)).color
     for name, kind, dashes in (
         ("energy", "training", "-"),
         ("validation_energy", "validation", "--"),
@@ -30,9 +32,6 @@ def training(result: object, *, label: str = "", ax: Axes | None = None) -> Axes
             if not np.isfinite(history[name].values).all():
                 note(ax, f"{text}: diverged where the line breaks")
     xlabel = counter if ax.get_xlabel() in ("", counter) else "epoch or iteration"
-    ax.set(
-        xlabel=xlabel,
-        ylabel="energy $E$",
-        yscale="log" if history["energy"].max() > 0 else "linear",
-    )
+    ax.set_yscale("log" if history["energy"].max() > 0 else "linear")
+    label_axes(ax, str(xlabel), "energy $E$")
     return ax

@@ -6,13 +6,14 @@ import math
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from ..checks import Floats, brief
 from ..fuzzy.number import FuzzyNumber
 from ..fuzzy.shapes import CHECKED_LEVELS
 from ..simulation.results import check_result
-from .common import LEVEL, NEVER, States, axes, by_states, color, is_never, name_lines, note, symbol
+from .colors import LEVEL
+from .common import NEVER, States, axes, by_states, is_never, label_axes, note, symbol
+from .legends import add_series, name_series, next_style, selection_of
 
 
 def cuts(
@@ -23,33 +24,53 @@ def cuts(
     `sol` is a result or a fuzzy number, and `t` is a time in the result; by default, its last.
     The other arguments are those of `envelopes`.
     """
-    parts, label = _at_time(sol, state, t)
-    ax, handles = axes(ax), []
-    for number, part in enumerate(parts.values()):
-        r, lower, upper, marker = _ends(part)
-        handles += ax.plot(
-            r, lower, r, upper, color=color(number), marker=marker, clip_on=not marker
-        )[:1]
-    _fill(ax, parts, is_upright=True)
-    _annotate(ax, handles, parts)
-    ax.set(xlabel=LEVEL, ylabel=label, xlim=(0, 1))
-    return ax
+    return _section(_at_time(sol, state, t), axes(ax), is_upright=True)
 
 
 def membership(
     sol: xr.Dataset | FuzzyNumber, state: States = None, *, t: object = None, ax: Axes | None = None
 ) -> Axes:
     """The membership function: r against the value. The arguments are those of `cuts`."""
-    parts, label = _at_time(sol, state, t)
-    ax, handles = axes(ax), []
-    for number, part in enumerate(parts.values()):
-        r, lower, upper, marker = _ends(part)
+    return _section(_at_time(sol, state, t), axes(ax), is_upright=False)
+
+
+def _section(parts: dict[str, xr.Dataset], ax: Axes, is_upright: bool) -> Axes:
+    areas = []
+    for name, part in parts.items():
+        (r, lower, upper, marker), (color, dashes, _) = _ends(part), next_style(ax)
         outline = np.r_[lower, upper[::-1]], np.r_[r, r[::-1]]
-        handles += ax.plot(*outline, color=color(number), marker=marker)
-    _fill(ax, parts, is_upright=False)
-    _annotate(ax, handles, parts)
-    ax.set(xlabel=label, ylabel=LEVEL, ylim=(0, 1.05))
+        lines = ax.plot(
+            *((r, lower, r, upper) if is_upright else outline),
+            color=color,
+            linestyle=dashes,
+            marker=marker,
+            clip_on=not marker,
+        )
+        add_series(lines[0], selection_of(part), _quantity(name, part))
+        areas.append((r, lower, upper, color))
+    fill, limits = (ax.fill_between, ax.set_ylim) if is_upright else (ax.fill_betweenx, ax.set_xlim)
+    edge = np.inf
+    if any(is_never(part).any() for part in parts.values()):  # Such a cut goes on to the edge.
+        low, high = ax.get_ylim() if is_upright else ax.get_xlim()
+        limits(low, edge := high + 0.15 * (high - low))
+    for r, lower, upper, color in areas:
+        fill(r, lower, upper.clip(max=edge), color=color, alpha=0.15, linewidth=0)
+    _note_losses(ax, parts)
+    if is_upright:
+        ax.set_xlim(0, 1)
+        label_axes(ax, LEVEL, name_series(ax))
+    else:
+        ax.set_ylim(0, 1.05)
+        label_axes(ax, name_series(ax), LEVEL)
     return ax
+
+
+def _quantity(name: str, part: xr.Dataset) -> str:
+    if "t" not in part.coords or part["t"].dtype.kind not in "iuf":
+        return symbol(name)
+    moment = f"{part['t'].item():.10g}"
+    label = symbol(name, moment)
+    return label if label.startswith("$") else f"{label} at $t$ = {moment}"
 
 
 def _ends(part: xr.Dataset) -> tuple[Floats, Floats, Floats, str]:
@@ -61,21 +82,8 @@ def _ends(part: xr.Dataset) -> tuple[Floats, Floats, Floats, str]:
     return r, lower, upper, "o" * int((np.isfinite(lower) & np.isfinite(upper)).sum() == 1)
 
 
-def _fill(ax: Axes, parts: dict[str, xr.Dataset], is_upright: bool) -> None:
-    """Shade the cuts. One that reaches "never" goes on to the edge of the Axes."""
-    fill, limits = (ax.fill_between, ax.set_ylim) if is_upright else (ax.fill_betweenx, ax.set_xlim)
-    edge = np.inf
-    if any(is_never(part).any() for part in parts.values()):
-        low, high = ax.get_ylim() if is_upright else ax.get_xlim()
-        limits(low, edge := high + 0.15 * (high - low))
-    for number, part in enumerate(parts.values()):
-        r, lower, upper, _ = _ends(part)
-        fill(r, lower, upper.clip(max=edge), color=color(number), alpha=0.15, linewidth=0)
-
-
-def _annotate(ax: Axes, handles: list[Line2D], parts: dict[str, xr.Dataset]) -> None:
-    """Name the states, and say why any levels are missing."""
-    name_lines(ax, handles, list(parts))
+def _note_losses(ax: Axes, parts: dict[str, xr.Dataset]) -> None:
+    """Say why any levels are missing."""
     ends = np.array([part[end] for part in parts.values() for end in ("lower", "upper")])
     if np.isnan(ends).any():
         note(ax, "diverged")
@@ -85,10 +93,8 @@ def _annotate(ax: Axes, handles: list[Line2D], parts: dict[str, xr.Dataset]) -> 
             note(ax, rf"{text} for $r \leq {r[cuts.any(axis=0)].max():g}$")
 
 
-def _at_time(
-    sol: xr.Dataset | FuzzyNumber, state: object, t: object
-) -> tuple[dict[str, xr.Dataset], str]:
-    """The chosen states' cuts, and a label for their values."""
+def _at_time(sol: xr.Dataset | FuzzyNumber, state: object, t: object) -> dict[str, xr.Dataset]:
+    """The chosen states' cuts."""
     if isinstance(sol, FuzzyNumber):
         lower, upper = sol.reshape(-1).cut(CHECKED_LEVELS)
         names, dims = _names_of(sol), ("state", "r")
@@ -98,10 +104,7 @@ def _at_time(
     check_result("sol", sol)
     if "t" in sol.dims:
         sol = sol.isel(t=-1 if t is None else _position(sol["t"], t))
-    parts = by_states(sol, state, ("r",))
-    is_number = "t" in sol.coords and sol["t"].dtype.kind in "iuf"
-    moment = f"{sol['t'].item():.10g}" if is_number else ""
-    return parts, symbol(next(iter(parts)) if len(parts) == 1 else "x", moment)
+    return by_states(sol, state, ("r",))
 
 
 def _names_of(number: FuzzyNumber) -> list[str]:

@@ -8,12 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 
 from ..checks import Floats, brief, instance_of, real_number, unit_interval
 from ..simulation.results import check_result
-from .common import LARGEST, by_states, color, field_axes, note, symbol
+from .colors import COLORS
+from .common import LARGEST, axes, by_states, field_axes, note, symbol
 
 MOST_FACETS = 40  # Along each side.
 
@@ -36,38 +36,35 @@ def surface(
     dims = _two_dimensions(sol)
     ((name, part),) = by_states(sol.sortby(list(dims)), state or 0, (*dims, "r")).items()
     lower, upper = _cut(part, level)
-    if ax is None:
-        import matplotlib.pyplot as plt  # Only now: it picks a backend.
-
-        ax = plt.figure(figsize=(6.4, 5.0), layout="constrained").add_subplot(projection="3d")
+    ax = axes(ax, is_3d=True)
     view, mesh = cast(Axes3D, ax), np.meshgrid(*(part[x].values for x in dims), indexing="ij")
     # Matplotlib sorts whole surfaces by their mean depth. From above, the upper one is in front.
     view.computed_zorder = False
     is_crisp = np.array_equal(lower, upper, equal_nan=True)
     ends = {"center": lower} if is_crisp else {"lower": lower, "upper": upper}
+    handles = []
     for number, (label, end) in enumerate(ends.items()):
+        color = to_rgba(COLORS[number], 0.18 if number else 0.9)
+        edge = to_rgba(COLORS[number], 0.8) if number else (1, 1, 1, 0.5)
         view.plot_surface(
             *mesh,
             np.where(abs(end) < LARGEST, end, np.nan),
-            color=to_rgba(color(number), 0.18 if number else 0.9),
-            edgecolor=to_rgba(color(number), 0.8) if number else (1, 1, 1, 0.5),
+            color=color,
+            edgecolor=edge,
             linewidth=0.4,
             shade=False,
             rcount=MOST_FACETS,
             ccount=MOST_FACETS,
-            label=label,
         )
+        handles.append(Patch(facecolor=color, edgecolor=edge, label=f"{label}, $r$ = {level:g}"))
     if not is_crisp:
-        handles = [Patch(color=color(n), label=f"{x}, $r$ = {level:g}") for n, x in enumerate(ends)]
-        ax.legend(handles=handles[::-1], frameon=False, loc="upper left")
+        ax.legend(handles=handles[::-1], loc="upper left")
     if not np.isfinite([lower, upper]).all():
         note(ax, "left out where it diverged or is unbounded")
     x, y = (symbol(str(dim)) for dim in dims)
     ax.set(xlabel=x, ylabel=y, zlabel=symbol(name))
     view.view_init(elev=24, azim=-55)
     view.yaxis.set_inverted(dims[1] == "t")  # The start is at the back, where it hides nothing.
-    for axis in (view.xaxis, view.yaxis, view.zaxis):
-        axis.set_major_locator(MaxNLocator(4))
     view.set_box_aspect(None, zoom=0.9)
     return ax
 

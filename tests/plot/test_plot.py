@@ -74,7 +74,8 @@ def test_a_bifurcation_diagram_has_the_orbits_and_leaves_out_diverged_runs():
         lambda t, x, p: p["mu"] * x * (1 - x), 1, states="x", operator="caputo", params={"mu": 1}
     )
     with pytest.warns(ff.DivergenceWarning):
-        swept = ff.sweep(logistic, 0.3, 60_000, {"mu": [1.5, 2.2, 9]}, keep=slice(1000, None))
+        swept = ff.sweep(logistic, 0.3, 200, {"mu": [1.5, 2.2, 9]}, keep=slice(-50, None))
+    swept = swept.isel(t=np.tile(np.arange(50), 1000))  # So many that equal dots are merged.
     assert rendered(ff.plot.bifurcation(swept)).lines[0].get_xdata().tolist() == [1.5, 2.2, 2.2]
 
 
@@ -195,4 +196,8 @@ def test_a_legend_keeps_every_name_and_what_was_there():
     )
     data = ff.simulate(model, [2, 3], 9).center
     fit = ff.fit(model, ff.Experiment(data, [2, 3]), "k", restarts=0)
-    assert legend_of(ff.plot.fit(fit)) == ["_a", "bb"]
+    assert legend_of(ff.plot.fit(fit)) == ["_a", "bb", "measured", "95% band of the fit"]
+    assert legend_of(ff.plot.residuals(fit)) == ["_a", "bb"]
+    ax = ff.plot.fit(fit, "bb")
+    assert legend_of(ax) == ["fit", "measured", "95% band of the fit"]
+    assert len({x.get_color() for x in ff.plot.fit(fit, "bb", ax=ax).lines}) == 2
