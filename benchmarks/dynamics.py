@@ -78,6 +78,12 @@ def main() -> None:
         wide,
         {"its eigenvalues alone": partial(np.linalg.eigvals, weights)},
     )
+    weights, bias, _ = random_network(1000, scale=1.2)
+    race(
+        "stability, 1,000 states of one order",
+        partial(ff.stability, ff.Network(weights - np.eye(1000), bias, 0.7), np.zeros(1000)),
+        {"its eigenvalues alone": partial(np.linalg.eigvals, weights)},
+    )
     arguments = (LOGISTIC, 0.3, 5000)
     over = {"mu": np.linspace(1.5, 2.6, 2000)}
     race(

@@ -290,10 +290,20 @@ def _nodes(system: LinearEquations, points: Integers, log_p: Complex, fading: Fl
     for first in range(0, len(points), size):
         part = slice(first, first + size)
         _, matrix, slope = _matrices(system, points[part], log_p[part], fading)
-        direction, length = np.linalg.slogdet(matrix)
-        rate = np.einsum("pij,pji->p", np.linalg.inv(matrix), slope)
+        direction, length, rate = _determinants(matrix, slope)
         nodes[part] = np.transpose([log_p[part], length + 1j * np.angle(direction), rate])
     return nodes
+
+
+def _determinants(matrix: Complex, slope: Complex) -> tuple[Complex, Floats, Complex]:
+    """Each one's direction, the logarithm of its size, and its relative rate of change."""
+    if matrix.shape[1] == 2:  # LAPACK takes ten times as long over so few entries.
+        (a, b, c, d), (da, db, dc, dd) = matrix.reshape(-1, 4).T, slope.reshape(-1, 4).T
+        det = a * d - b * c
+        if np.isfinite(length := np.log(abs(det))).all():
+            return det, length, (da * d + a * dd - db * c - b * dc) / det
+    direction, length = np.linalg.slogdet(matrix)
+    return direction, length, np.einsum("pij,pji->p", np.linalg.inv(matrix), slope)
 
 
 def _wind(system: LinearEquations, start: Floats, tilt: float) -> tuple[Integers, Flags]:

@@ -6,8 +6,8 @@ The rounding is a running error bound: Higham, Accuracy and Stability of Numeric
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class RightHandSide:
         """`changes` gives the parameters that differ by point."""
         self.definition = definition = definition_of(model)
         require_modes(definition.engine, caller)
-        self.model, self.graph, self.changes = model, definition.equation, changes
+        self.model, self.graph = model, definition.equation
         graph, has_fixed_orders = self.graph, not definition.has_variable_order
         integrals, integrands, orders = terms_in(graph, graph.results, INTEGRAL)
         self._orders = [*graph.orders, *orders.references.tolist()]
@@ -64,16 +64,28 @@ class RightHandSide:
                 f"{caller} takes at most {MAX_STATES:,} states and integrals; model has "
                 f"{self.states:,}"
             )
-        definition.check(changes)
         self._delays = [node for node in graph.delays if node in self.nodes]
         self._derivatives = terms_in(graph, graph.results, DERIVATIVE)[0]
         self._inputs = [*range(self.shown), *integrals, *self._delays, *self._derivatives]
         read = [graph.nodes[node].operands[0] for node in self._inputs[self.states :]]
         self.state_of: Integers = np.array([*range(self.states), *read])  # By column.
-        is_read = graph.values_read(self._subgraph.roots, ignored={*self._inputs})
-        self.is_shared = not any(is_read[index] for index in changes)
+        self._is_read = graph.values_read(self._subgraph.roots, ignored={*self._inputs})
         # Whether a state of order 0 settles where x = x(0) + rhs(x), and not where x = rhs(x).
         self.keeps_start = definition.engine.dt is not None and model.operator == "caputo"
+        self._vary(changes)
+
+    def _vary(self, changes: Mapping[int, Floats]) -> None:
+        self.definition.check(changes)
+        self.changes, self.is_shared = changes, not self._is_read[list(changes)].any()
+        self._all_orders = values_at(
+            self.graph, self._orders, self.definition.table.centers, changes
+        )
+
+    def at(self, changes: Mapping[int, Floats]) -> RightHandSide:
+        """The same, at other points."""
+        field = copy.copy(self)
+        field._vary(changes)
+        return field
 
     def _parameters(self, points: Integers) -> Floats:
         """Shaped (point, parameter)."""
@@ -87,10 +99,6 @@ class RightHandSide:
         own = {index: values[points] for index, values in self.changes.items()}
         values = values_at(graph, references, self.definition.table.centers, own)
         return np.broadcast_to(values, (len(points), len(references)))
-
-    @cached_property
-    def _all_orders(self) -> Floats:
-        return values_at(self.graph, self._orders, self.definition.table.centers, self.changes)
 
     def orders(self, points: Integers) -> Floats:
         return self._all_orders[points % len(self._all_orders)]
@@ -206,7 +214,8 @@ def _chain(operation: Operation, operands: list[Floats]) -> Floats:
     centers, jet = [x[:, :1] for x in operands], np.zeros(operands[0].shape)
     value = operation.array_value(centers)
     for slope, x in zip(operation.array_slopes(value, centers), operands, strict=True):
-        change = np.where((x == 0) | (slope == 0), 0.0, slope * x)  # A zero wins over inf and NaN.
+        if not np.isfinite(change := slope * x).all():
+            change[(x == 0) | (slope == 0)] = 0  # A zero wins over inf and NaN.
         np.abs(change[:, 1], out=change[:, 1])
         jet += change
     terms = jet[:, 1:2] + abs(value)

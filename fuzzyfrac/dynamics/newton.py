@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..checks import Flags, Floats, Integers
-from .field import ROUNDING, RightHandSide
+from .field import ROUNDING, RightHandSide, Values
 
 ITERATIONS, MOST_ITERATIONS = 100, 400  # Only a point that is closing in on a root gets the more.
 SHORTEST_STEP = 2.0**-12
@@ -37,9 +37,13 @@ class Residual(NamedTuple):
 def residual(
     field: RightHandSide, x: Floats, points: Integers, has_slopes: bool = True
 ) -> Residual:
+    return residual_of(field, field(x, points, has_slopes), x, points)
+
+
+def residual_of(field: RightHandSide, values: Values, x: Floats, points: Integers) -> Residual:
     """A state of order 0 is an ordinary map, x = rhs(x)."""
-    (rhs, noise, jacobian), is_map = field(x, points, has_slopes), field.orders(points) == 0
-    if has_slopes:
+    (rhs, noise, jacobian), is_map = values, field.orders(points) == 0
+    if jacobian.shape[2]:
         if not np.isfinite(jacobian).all():
             jacobian = np.nan_to_num(jacobian, posinf=STEEPEST, neginf=-STEEPEST)
         jacobian = field.by_state(jacobian) - is_map[..., None] * np.eye(field.states)
@@ -52,8 +56,13 @@ def invert(jacobian: Floats, scale: Floats) -> tuple[Floats, Flags]:
     rows = abs(scaled).max(axis=2, keepdims=True)
     rows[~(rows > 0)] = 1
     scaled = np.nan_to_num(scaled / rows, copy=False)
-    is_singular = np.linalg.slogdet(scaled)[0] == 0  # `inv` would refuse the whole batch.
-    inverse = np.linalg.inv(np.where(is_singular[:, None, None], np.eye(scale.shape[1]), scaled))
+    try:
+        inverse, is_singular = np.linalg.inv(scaled), np.zeros(len(scaled), bool)
+    except np.linalg.LinAlgError:  # It refuses the whole batch.
+        is_singular = np.linalg.slogdet(scaled)[0] == 0
+        inverse = np.linalg.inv(
+            np.where(is_singular[:, None, None], np.eye(scale.shape[1]), scaled)
+        )
     # Unlike a condition number, these products do not change with any state's unit.
     is_singular |= ~(abs(inverse.swapaxes(1, 2) * scaled).max(axis=(1, 2)) < 1 / SINGULAR)
     if is_singular.any():
@@ -72,6 +81,7 @@ def all_finite(*arrays: Floats) -> Flags:
 
 def newton(field: RightHandSide, starts: Floats, points: Integers, least_scale: Floats) -> Floats:
     """The root that each start leads to, or NaN."""
+    least_scale = np.broadcast_to(least_scale, starts.shape)
     x, damping, doubt = starts.copy(), np.ones(len(starts)), np.zeros(starts.shape)
     best = residual(field, x, points)
     active = np.flatnonzero(all_finite(best.error) & ~best.is_zero(0.5))
@@ -79,7 +89,7 @@ def newton(field: RightHandSide, starts: Floats, points: Integers, least_scale: 
         if not len(active):
             break
         here, own = x[active], Residual._make(array[active] for array in best)
-        scale = np.maximum(least_scale, abs(here))
+        scale = np.maximum(least_scale[active], abs(here))
         inverse, _ = invert(own.jacobian, scale)
         step = -times(inverse, own.significant())
         trial, found = _try(field, here, damping[active, None] * step, points[active])

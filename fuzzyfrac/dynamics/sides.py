@@ -10,7 +10,7 @@ import numpy as np
 
 from ..checks import Flags, Floats, Integers
 from .field import RightHandSide
-from .newton import SLACK, all_finite, invert, residual, times
+from .newton import SLACK, all_finite, invert, residual_of, times
 
 # Probes go as far as they must to be clear of the kinks. These are parts of each state's scale.
 DISTANCES, CLOSE = (1e-40, 1e-20, *np.logspace(-13, 11, 13)), 2e-9
@@ -66,7 +66,8 @@ def _smooth(
 ) -> Sides:
     """The doubt is how much the Jacobian changes within the rounding of the root."""
     x, points = x[rows], points[rows]
-    own, jacobian = residual(field, x, points), field(x, points).jacobian
+    values = field(x, points)
+    own, jacobian = residual_of(field, values, x, points), values.jacobian
     shift = 2 * SLACK * times(invert(own.jacobian, scale[rows])[0], own.noise)
     doubt = np.fmax(*(abs(field(y, points).jacobian - jacobian) for y in (x - shift, x + shift)))
     never = np.zeros(len(rows), bool)

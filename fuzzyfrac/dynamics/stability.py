@@ -1,23 +1,26 @@
 """Whether an equilibrium is stable, at one point or over a map of them."""
 
 import warnings
-from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from ..checks import brief, require_memory, whole_number
-from ..failures import ToleranceWarning
+from ..checks import Flags, Floats, Integers, brief, require_memory, whole_number
+from ..failures import Failures
 from ..fuzzy.number import shape_of
 from ..models.definition import require_modes
 from ..models.model import Model, definition_of
 from ..simulation.options import read_levels, read_start
 from ..threads import Pool, single_threaded_blas
+from .branch import fuzzy_inputs
 from .counting import LinearEquations
 from .equilibria import check_orders
 from .field import RightHandSide
-from .fuzzy import FuzzyVerdicts
+from .fuzzy import along_branches, warn_if_unsettled
+from .newton import all_finite
 from .points import read_over
+from .risk import equilibrium_cuts, risks_of
 from .verdicts import linearised, settle, worst_side
 
 NAMES = ("state", "stable", "unstable_roots", "equilibrium", "risk", "risk_at", "input")
@@ -73,9 +76,12 @@ def stability(
     if changes.keys().isdisjoint(definition.inputs.behind_orders):
         check_orders(field)
     count = variations.count * len(guesses)
-    require_memory(8.0 * count * (field.states + 2), "the result", "Use fewer points.")
+    numbers = field.states * (1 if r is None else 1 + 2 * len(r)) + 2
+    way_out = "Use fewer points." if r is None else "Use fewer points or levels."
+    require_memory(8.0 * count * numbers, "the result", way_out)
     states, roots = np.empty((count, field.shown)), np.full(count, -1)
-    fuzzy = FuzzyVerdicts(field, count, r, max_runs)
+    chosen = fuzzy_inputs(field)
+    names = definition.inputs.labels(chosen)
     stable, is_unsure = np.zeros((2, count), bool)
     size = max(1, ENTRIES_PER_BLOCK // field.states**2)
     if field.graph.delays:  # A long delay takes many nodes for each point.
@@ -87,35 +93,52 @@ def stability(
         points, samples = np.divmod(rows, len(guesses))
         with np.errstate(all="ignore"):
             states[rows], sides = settle(field, guesses, points, samples)
-            roots[rows], stable[rows] = worst_side(field, sides, points)
+            system = linearised(field, sides, points)
+            roots[rows], stable[rows] = worst_side(system, sides, len(rows))
         is_unsure[rows] = stable[rows] & np.isin(rows, rows[sides.owner[sides.is_partial]])
-        pool.report(len(rows) / count * (not fuzzy.names))
+        pool.report(len(rows) / count * (not names))
 
     with Pool.create(workers, None, "stability") as pool, single_threaded_blas():
         pool.each(work, range(0, count, size))
-        added, failures = fuzzy.variables(states, stable, len(guesses), pool)
-    if tally := failures.tallies.get("unsettled"):
-        warnings.warn(
-            f"The search ran out at max_runs={tally.limit}, so `risk` is a lower bound, and any "
-            "cuts may be too narrow. Narrower inputs help, and so may more runs.",
-            ToleranceWarning,
-            stacklevel=2,
-        )
+        peak = definition.table.centers[chosen.indices[chosen.firsts]]
+        risk, risk_at = 1.0 - stable, np.where(stable[:, None], np.nan, peak)
+        ends = np.tile(states[:, None, :, None], (1, 2, 1, 0 if r is None else len(r)))
+        failures, part = list[Failures](), pool.part(1.0 if r is None else 0.5)
+        own = field, chosen, states, len(guesses)
+        if names:
+            risks = along_branches(*own, partial(risks_of, max_runs), stable, part)
+            for row, found in risks.items():
+                risk[row], risk_at[row] = found.level, found.at
+                failures.append(found.failures)
+        if names and r is not None:
+            cuts = along_branches(
+                *own, partial(equilibrium_cuts, r, max_runs), all_finite(states), part
+            )
+            for row, (reached, failure) in cuts.items():
+                ends[row] = reached
+                failures.append(failure)
+    warn_if_unsettled(failures)
     if is_unsure.any():
         warnings.warn(
             "An equilibrium lies on so many kinks that only some of its sides were tried. It is "
             "called stable because those attract. Check it with `simulate` from starts near it.",
             stacklevel=2,
         )
-    dims, shape = tuple(sizes), tuple(sizes.values())
-    variables: dict[str, tuple[tuple[Hashable, ...], object]] = {
-        "stable": (dims, (added["risk"][1] == 0).reshape(shape)),
-        "unstable_roots": (dims, roots.reshape(shape)),
-        "equilibrium": ((*dims, "state"), states.reshape(*shape, -1)),
+    by_row: dict[str, tuple[tuple[str, ...], Floats | Integers | Flags]] = {
+        "stable": ((), risk == 0),
+        "unstable_roots": ((), roots),
+        "equilibrium": (("state",), states),
+        "risk": ((), risk),
     }
-    for name, (own, x) in added.items():
-        variables[name] = ((*dims, *own), x.reshape((*shape, *x.shape[1:])))
-    coords = {"state": list(model.states), "input": np.array(fuzzy.names, str), "r": r}
+    if definition.table.fuzzy is not None:
+        by_row["risk_at"] = (("input",), risk_at)
+    if r is not None:
+        by_row |= {"lower": (("state", "r"), ends[:, 0]), "upper": (("state", "r"), ends[:, 1])}
+    variables = {
+        name: ((*sizes, *dims), x.reshape((*sizes.values(), *x.shape[1:])))
+        for name, (dims, x) in by_row.items()
+    }
+    coords = {"state": list(model.states), "input": np.array(names, str), "r": r}
     result = xr.Dataset(variables, labels, {"model": definition.description})
     return result.assign_coords(
         {x: np.array(y) for x, y in coords.items() if x in result.dims and x not in sizes}

@@ -32,18 +32,17 @@ def settle(
     return x[place, : field.shown], sides_of(field, x, points, scale).shared(place)
 
 
-def worst_side(field: RightHandSide, sides: Sides, points: Integers) -> tuple[Integers, Flags]:
-    """For each point: the most growing modes of any side, and whether all sides are stable."""
-    system = linearised(field, sides, points)
+def worst_side(system: LinearEquations, sides: Sides, count: int) -> tuple[Integers, Flags]:
+    """For so many points: the most growing modes of any side, and whether all are stable."""
     # An infinite gain beside a delay can make infinitely many modes grow.
     is_known = all_finite(system.jacobian)
     is_steep = sides.is_steep & is_known
     is_known[is_steep] = is_countable(system.at(is_steep))
     growing, is_stable = np.full(len(is_known), -1), np.zeros(len(is_known), bool)
     growing[is_known], is_stable[is_known] = count_modes(system.at(is_known))
-    most = np.full(len(points), -1)
+    most = np.full(count, -1)
     np.maximum.at(most, sides.owner, growing)
-    return most, (most == 0) & (np.bincount(sides.owner, ~is_stable, len(points)) == 0)
+    return most, (most == 0) & (np.bincount(sides.owner, ~is_stable, count) == 0)
 
 
 def linearised(field: RightHandSide, sides: Sides, points: Integers) -> LinearEquations:

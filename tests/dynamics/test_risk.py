@@ -1,5 +1,8 @@
 """The stability of fuzzy models, against boundaries that are known in closed form."""
 
+import itertools
+import threading
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -8,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fuzzyfrac as ff
+from fuzzyfrac.dynamics.lockstep import in_lockstep
+from fuzzyfrac.threads import Pool
 
 T = ff.triangular
 
@@ -160,6 +165,38 @@ def test_a_map_of_risks_for_several_equilibria():
     assert found.risk_at.dims == ("quota", "sample", "input") and found.input == ["g"]
     np.testing.assert_allclose(found.risk[:2], [[0, 0], [0.6, 0]], atol=0.01)
     xr.testing.assert_identical(found, ff.stability(model, [[700], [-5]], over=over, workers=1))
+
+
+def test_the_searches_of_a_map_keep_to_their_own_points():
+    """The equilibrium is √(a + shift), which is gone once a < -shift."""
+    model = ode(lambda t, x, p: p["a"] + p["shift"] - x**2, 0.7, a=UNIT, shift=1)
+    shift = np.array([0.2, 0.5, -1, 0.9, 1e6])
+    found = ff.stability(model, 1, over={"shift": shift}, levels=[0.9])
+    missed = np.clip(1 - shift, 0, 1) - found.risk
+    assert (missed >= -1e-6).all() and (missed <= 0.01).all()
+    np.testing.assert_allclose(found.upper[:, 0, 0] ** 2, np.where(shift > 0, shift + 0.1, np.nan))
+
+
+@pytest.mark.parametrize("culprit", ["search", "function"])
+def test_an_error_ends_all_the_searches_of_a_map(culprit):
+    calls = itertools.count()
+
+    def function(points, rows):
+        if culprit == "function" and points.max() == 3:
+            raise ZeroDivisionError
+        return points + 1
+
+    def search(ask, pool):
+        x = np.zeros(1)
+        if culprit == "search" and next(calls) == 2:
+            raise ZeroDivisionError
+        while x < 5:
+            x = ask(function, x)
+
+    threads = threading.active_count()
+    with pytest.raises(ZeroDivisionError):
+        in_lockstep(search, 4, Pool.create())
+    assert threading.active_count() == threads
 
 
 def test_the_cuts_of_an_equilibrium_end_where_it_can_vanish():
