@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from equations import LOGISTIC
-from harness import best_seconds, print_row, race, random_network
+from harness import agree, best_seconds, print_row, race, random_network
 
 import fuzzyfrac as ff
 
@@ -83,6 +83,13 @@ def main() -> None:
         "stability, 1,000 states of one order",
         partial(ff.stability, ff.Network(weights - np.eye(1000), bias, 0.7), np.zeros(1000)),
         {"its eigenvalues alone": partial(np.linalg.eigvals, weights)},
+    )
+    decay = ff.DifferentialSystem(lambda t, x, p: -1e6 * x, 1, states=1)
+    agree(ff.lyapunov(decay, 1, times=[10]), -1e6)
+    race(
+        "Lyapunov exponent of x′ = −10⁶ x",
+        partial(ff.lyapunov, decay, 1, times=[10]),
+        {"one run": partial(ff.simulate, decay, 1, times=[10])},
     )
     arguments = (LOGISTIC, 0.3, 5000)
     over = {"mu": np.linspace(1.5, 2.6, 2000)}

@@ -1,5 +1,7 @@
 """Lyapunov exponents: how fast nearby trajectories part."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
@@ -10,6 +12,7 @@ from ..models.definition import require_modes
 from ..models.model import Model, definition_of
 from ..simulation.options import read_start
 from ..threads import Pool
+from .frames import are_stiff, by_frames
 from .points import read_over
 
 
@@ -55,14 +58,23 @@ def lyapunov(
     batch = definition_of(model).batch(starts, span, variations, is_strict=False)
     # An axis might lie in a subspace that the model never leaves. A random direction does not.
     directions = np.linalg.qr(np.random.default_rng(0).normal(size=(states, count)))[0]
+    directions, size = np.ascontiguousarray(directions), len(batch.centers)
+    logs, diverged_at = np.empty((size, 2, count)), np.empty(size)
     with Pool.create(workers, None, "lyapunov") as pool:
-        out = definition.engine.stretches(batch, np.ascontiguousarray(directions), pool)
-    Failures.of(out.diverged_at).warn(span)
+        stiff = are_stiff(definition, batch, directions, pool)
+        for own, solve in (
+            (~stiff, definition.engine.stretches),
+            (stiff, partial(by_frames, definition)),
+        ):
+            if own.any():
+                part = batch._replace(centers=batch.centers[own])
+                _, diverged_at[own], logs[own] = solve(part, directions, pool.part(own.mean()))
+    Failures.of(diverged_at).warn(span)
 
-    before, after = out.logs.swapaxes(0, 1)
+    before, after = logs.swapaxes(0, 1)
     with np.errstate(invalid="ignore"):
         rates = np.where(after == -np.inf, after, after - before) / duration
-    rates[out.diverged_at >= 0] = np.nan
+    rates[diverged_at >= 0] = np.nan
     rates = -np.sort(-rates).reshape(*sizes.values(), count)
     result = xr.DataArray(
         rates, labels, (*sizes, "exponent"), "lyapunov", {"long_name": "Lyapunov exponent"}

@@ -231,3 +231,30 @@ def test_a_chaotic_delayed_equation_has_a_zero_exponent():
     exponents = ff.lyapunov(ff.DifferentialSystem(rhs, 1, states=2), [1.2, 1], times=[3e4], count=2)
     assert exponents[0] > 0.004
     assert abs(exponents[1]) < 3e-4
+
+
+def test_a_stiff_decay_beside_mild_ones():
+    model = ff.DifferentialSystem(lambda t, x, p: -p["k"] * x, 1, states=1, params={"k": 1})
+    rates = [0.5, 1e6, 3, 1e12]
+    found = ff.lyapunov(model, 1, times=[100], over={"k": rates})
+    np.testing.assert_allclose(-found[:, 0], rates, rtol=1e-6)
+
+
+def test_a_stiff_decay_whose_rate_changes():
+    model = ff.DifferentialSystem(
+        lambda t, x, p: -1e7 * (2 + np.sin(t)) * (x - np.cos(t)), 1, states=1
+    )
+    mean = 2 + (np.cos(1) - np.cos(10)) / 9
+    assert ff.lyapunov(model, 1, times=[10]).item() == pytest.approx(-1e7 * mean, rel=1e-6)
+
+
+def test_the_exponents_of_a_stiff_limit_cycle_and_a_slow_follower():
+    """The radius returns to 1 at a rate of 2k."""
+
+    def rhs(t, x, p):
+        turning = np.array([[0, -1], [1, 0]]) @ x[:2]
+        return [*(turning + 1e5 * (1 - x[:2] @ x[:2]) * x[:2]), np.tanh(x[0]) - 2 * x[2]]
+
+    model = ff.DifferentialSystem(rhs, 1, states=3)
+    found = ff.lyapunov(model, [0.5, 0, 0], times=[8 * np.pi], transient=4 * np.pi, count=3)
+    np.testing.assert_allclose(found, [0, -2, -2e5], rtol=1e-5, atol=1e-5)
