@@ -28,9 +28,9 @@ def each_block(
     scheduler = dask.base.get_scheduler() if numbers else None
     if scheduler in (None, dask.threaded.get):
         # Dask's threads would run on after an error or Ctrl-C, and hang in a forked child.
-        return on_threads(task, numbers, pool)
+        return pool.map(task, numbers, len(numbers))
     if scheduler is dask.local.get_sync:
-        return on_threads(task, numbers, pool.part(1.0, workers=1))
+        return pool.part(1.0, workers=1).map(task, numbers, 1)
     stop, first = threading.Event(), count_done()
 
     def watch() -> None:
@@ -59,15 +59,3 @@ def each_block(
 def _alone(task: Task[Result], number: int, workers: int, caller: str) -> tuple[Result, Held]:
     with held_warnings(caller) as held:
         return task(number, Pool.create(workers)), held
-
-
-def on_threads(task: Task[Result], numbers: Sequence[int], pool: Pool) -> list[Result]:
-    threads = pool.at_most(len(numbers))
-    share = pool.part(1 / max(1, len(numbers)), pool.workers // threads)
-    results: dict[int, Result] = {}
-
-    def work(number: int, thread: int) -> None:
-        results[number] = task(number, share)
-
-    pool.each(work, numbers, threads)
-    return [results[number] for number in numbers]

@@ -67,7 +67,8 @@ def write_skeleton(
         data = np.asarray(x.data) if is_label else x.data
         if data.dtype.kind not in "biufmM":  # Zarr has no standard for NumPy's own strings.
             data = np.vectorize(str, otypes=[object])(data)
-        encoding: dict[str, object] = {"compressors": [ZstdCodec(), Crc32cCodec()]}
+        # On doubles, higher levels take twice as long and save nothing.
+        encoding: dict[str, object] = {"compressors": [ZstdCodec(level=1), Crc32cCodec()]}
         if not is_label:
             encoding["chunks"] = tuple(max(1, side) for side in job.chunk_shape(x.shape))
         attrs = _inert(x.attrs, data.dtype.kind in "mM")

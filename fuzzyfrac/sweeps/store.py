@@ -35,7 +35,7 @@ from .manifest import (
     store_id,
     with_checksum,
 )
-from .schedule import each_block, on_threads
+from .schedule import each_block
 from .skeleton import names_on_disk, write_skeleton
 
 LEAST_SAMPLE = 3  # Points. A sample is otherwise one block's worth.
@@ -201,7 +201,7 @@ class _Store:
                 return False
             return True
 
-        checks = on_threads(is_whole, numbers, pool.part(0.0))
+        checks = pool.part(0.0).map(is_whole, numbers, len(numbers))
         return [number for number, check in zip(numbers, checks, strict=True) if check]
 
     def _mend_skeleton(self) -> bool:
