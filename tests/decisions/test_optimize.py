@@ -107,7 +107,7 @@ def test_bounds_far_wider_than_the_answer(bounds):
 @pytest.mark.parametrize(
     "require",
     [
-        lambda x: x["d"] + x["a"] < 2.3,
+        lambda x: 1 * (x["d"] + x["a"] < 2.3),
         lambda x: (2.3 - x["d"] - x["a"]).clip(min=0),
         lambda x: np.ceil(10 * (2.3 - x["d"] - x["a"])),
         lambda x: (0 * x["d"]).where(x["d"] + x["a"] >= 2.3, np.inf),
