@@ -10,6 +10,7 @@ import numpy as np
 from ..checks import Flags, Floats, Integers
 from ..program.inputs import Selection
 from ..search.region import Region
+from .counting import Complex
 from .field import RightHandSide
 from .newton import all_finite, invert, newton, residual, times
 from .sides import Sides
@@ -17,6 +18,7 @@ from .verdicts import settle
 
 FIRST_STEP, SHORT_STEP, SHORTEST_STEP = 1 / 64, 2.0**-13, 1e-14  # As shares of the path.
 MOST_STEPS = 1000
+AT_PITCHFORK, SIGHTINGS = 1e-6, 4  # A pitchfork looks this near again and again; a kink, once.
 CORRECTIONS = 3
 NEAR = 0.01  # A correction this small, as a part of each state's size, stays on the branch.
 
@@ -44,6 +46,7 @@ class Branches:
         self._scale = np.where(rests == 0, np.where(sizes > 0, sizes, 1.0), abs(rests))
         central = self.field(np.tile(self.peaks, (len(rows), 1)), rows)
         self._rests = newton(central, rests, rows, self._scale)
+        self._determinants = _log_determinant(residual(central, self._rests, rows).jacobian)
 
     def bounded(self, levels: Floats) -> Floats:
         """Those at which no cut is infinite."""
@@ -71,33 +74,53 @@ class Branches:
 
     def _follow(self, points: Floats, rows: Integers) -> Floats:
         x, least = self._rests[rows], 0.1 * self._scale[rows]
-        slope = np.zeros(x.shape)
+        slope, determinants = np.zeros(x.shape), self._determinants[rows]
+        clear = np.full(len(points), np.inf)  # How far the determinant's secant is from zero.
         done, step = np.zeros(len(points)), np.full(len(points), FIRST_STEP)
-        active = np.arange(len(points))
+        active, sightings = np.arange(len(points)), np.zeros(len(points), int)
         for _ in range(MOST_STEPS):
             end = np.minimum(done[active] + step[active], 1)
             length = (end - done[active])[:, None]
             there = points[active] + (end[:, None] - 1) * (points[active] - self.peaks)
             field, scale = self.field(there, rows[active]), np.maximum(abs(x), least)[active]
-            new, is_good, is_easy = _step(field, x[active], length * slope[active], scale)
+            new, logs, converges, miss = _step(field, x[active], length * slope[active], scale)
+            # Past a pitchfork lies another branch, whose determinant has this one's sign. A branch
+            # that really goes on through a singular point changes that sign, or does not move.
+            fall = np.exp(determinants[active] - logs).real - 1
+            has_jumped = (length[:, 0] > clear[active]) & (fall > -1) & (new != x[active]).any(1)
+            is_good = converges & (miss <= 1) & ~has_jumped
             moved = active[is_good]
             slope[moved] = ((new - x[active]) / length)[is_good]
-            x[moved], done[moved] = new[is_good], end[is_good]
-            step[active] = length[:, 0] * np.where(is_good, np.where(is_easy, 16, 2), 0.25)
-            # At a fold even a short step that hardly moves the state fails. A steep branch moves.
+            clear[moved] = np.where(fall > 0, length[:, 0] / fall, np.inf)[is_good]
+            x[moved], done[moved], determinants[moved] = new[is_good], end[is_good], logs[is_good]
+            longer = length[:, 0] * np.where(is_good, np.where(miss <= 0.1, 16, 2), 0.25)
+            step[active] = np.minimum(longer, np.where(has_jumped, clear[active] / 2, np.inf))
+            # At a fold, Newton's method fails even on a short step that hardly moves the state.
+            # A steep branch moves, and past a kink the method converges.
             far = abs(length * slope[active] / np.maximum(abs(x), least)[active]).max(axis=1)
-            is_fold = ~is_good & (step[active] < SHORT_STEP) & (far < NEAR) & (done[active] > 0)
-            active = active[(done[active] < 1) & (step[active] > SHORTEST_STEP) & ~is_fold]
+            is_fold = ~converges & (step[active] < SHORT_STEP) & (far < NEAR) & (done[active] > 0)
+            sightings[active] += has_jumped & (clear[active] < AT_PITCHFORK)
+            is_gone = np.where(has_jumped, sightings[active] == SIGHTINGS, is_fold)
+            active = active[(done[active] < 1) & (step[active] > SHORTEST_STEP) & ~is_gone]
             if not len(active):
                 break
         x[done < 1] = np.nan
         return x
 
 
+def _log_determinant(jacobian: Floats) -> Complex:
+    """The imaginary part holds the sign."""
+    sign, size = np.linalg.slogdet(jacobian)
+    return np.asarray(size + 1j * np.pi * (sign < 0))
+
+
 def _step(
     field: RightHandSide, x: Floats, move: Floats, scale: Floats
-) -> tuple[Floats, Flags, Flags]:
-    """The corrected states, whether each is on the branch, and whether a longer step may be."""
+) -> tuple[Floats, Complex, Flags, Floats]:
+    """The corrected states, and the logarithm of their determinants.
+
+    Also whether each converged, and the size of its correction: up to 1 stays on the branch.
+    """
     rows: Integers = np.arange(len(x))
     new = x + move
     inverse = invert((own := residual(field, new, rows)).jacobian, scale)[0]
@@ -113,6 +136,6 @@ def _step(
         inverse = invert(own.jacobian, scale)[0]
     miss, far = abs((new - x - move) / scale).max(axis=1), abs(move / scale).max(axis=1)
     contracts = sizes[min(1, len(sizes) - 1)] <= 0.3 * sizes[0] + 1e-9
-    is_good = (sizes[-1] <= 0.02 * sizes[0] + 1e-9) & (contracts | (sizes[-1] <= 1e-9))
-    is_good &= all_finite(own.error) & (miss <= NEAR + 0.4 * far)
-    return new, is_good, miss <= 0.1 * (NEAR + 0.4 * far)
+    converges = (sizes[-1] <= 0.02 * sizes[0] + 1e-9) & (contracts | (sizes[-1] <= 1e-9))
+    converges &= all_finite(own.error)
+    return new, _log_determinant(own.jacobian), converges, miss / (NEAR + 0.4 * far)

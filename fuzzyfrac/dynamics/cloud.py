@@ -10,6 +10,7 @@ from ..search.sampling import seeds
 from .branch import Branches, fuzzy_inputs
 from .counting import LinearEquations
 from .field import RightHandSide
+from .newton import all_finite
 from .stability import stability
 from .verdicts import linearised
 
@@ -44,4 +45,6 @@ def cloud_at(model: Model, at: object) -> Cloud | None:
         states, field, sides = branch.settle(points[by_level], np.zeros(len(points), np.int64))
     sides = sides.at(~sides.is_steep)
     equations = linearised(field, sides, np.arange(len(points)))
-    return Cloud(equations, r[by_level][sides.owner], risk, bool(np.isnan(states).any()))
+    is_finite = all_finite(equations.jacobian.sum(axis=2))  # A bounded kernel has a pole.
+    levels = r[by_level][sides.owner[is_finite]]
+    return Cloud(equations.at(is_finite), levels, risk, bool(np.isnan(states).any()))

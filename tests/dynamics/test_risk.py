@@ -36,6 +36,10 @@ def oscillator(t, x, p):
     return [s * x[0] + 3 * x[1], s * x[1] - 3 * x[0]]
 
 
+def neuron(t, x, p):
+    return np.tanh(p["w"] * x) - x
+
+
 def bump(a):
     return 0.3 + 0.7 * np.exp((0.05**2 - (a - 0.45) ** 2) / 0.02)
 
@@ -70,6 +74,22 @@ CASES = {
         ode(lambda t, x, p: p["a"] + x - 1e18 * x**3, 0.9, a=T(-1e-9, 0, 1e-9)),
         1e-9,
         1 - 2 / 27**0.5,
+    ),
+    "a pitchfork": (ode(lambda t, x, p: p["a"] * x - x**3, a=T(-1, 1, 2)), 1, 0.5),
+    "a pitchfork at the edge": (ode(neuron, 0.8, w=T(0.5, 10, 12)), 1, 0.5 / 9.5),
+    "a pitchfork near the centre": (ode(neuron, 0.8, w=T(0, 1.01, 2)), 1, 1 / 1.01),
+    "two pitchforks at once": (ode(neuron, 0.8, 2, w=T(0.8, 2, 3)), [1, -1], 1 / 6),
+    "a pitchfork of a network": (ff.Network(T(0.5, 3, 4), 0, 0), 1, 0.2),
+    "an imperfect pitchfork": (ode(lambda t, x, p: 1e-6 + p["a"] * x - x**3, a=T(-1, 1, 2)), 1, 0),
+    "a fold on a kink": (
+        ode(lambda t, x, p: p["a"] + np.clip(2 * x, -1, 1) - x, a=T(-1, 0, 1)),
+        1,
+        0.5,
+    ),
+    "a kink that flattens": (
+        ode(lambda t, x, p: p["a"] - np.maximum(x, x / 100), a=T(-1, 1, 2)),
+        1,
+        0,
     ),
     "an exchange of stability": (ode(lambda t, x, p: x * (p["a"] - x), a=T(-3, -1, 3)), 0, 0.75),
     "a lag": (
@@ -280,3 +300,20 @@ def test_the_risk_with_terms_and_operators(name):
     assert (
         (found.lower <= found.equilibrium + 1e-9) & (found.equilibrium <= found.upper + 1e-9)
     ).all()
+
+
+def test_the_cuts_end_where_a_pitchfork_takes_the_equilibrium():
+    model = ode(lambda t, x, p: p["a"] * x - x**3, a=T(-1, 1, 2))
+    cuts = ff.stability(model, 1, levels=[0, 0.4, 0.6, 1])
+    np.testing.assert_allclose(cuts.lower[0], [np.nan, np.nan, 0.2**0.5, 1], atol=0.007)
+
+
+def test_a_picture_of_cuts_that_hold_a_bounded_kernels_pole():
+    model = ff.DifferentialSystem(
+        lambda t, x, p: p["k"] * x,
+        0.5,
+        states=1,
+        params={"k": T(1, 3, 4)},
+        operator=ff.CaputoFabrizio(),
+    )
+    assert ff.plot.stability_region(model, 0).get_title(loc="right") == "risk 0.50"
