@@ -365,3 +365,20 @@ def test_a_frequency_from_a_near_guess(guess):
     record = ff.simulate(truth, [[0]], 1000).center[:, 1:]
     result = ff.train(truth.replace(w=guess), [[0]], record, steps=1000, restarts=1)
     np.testing.assert_allclose(theta_of(result.model), theta_of(truth), rtol=1e-6)
+
+
+@pytest.mark.parametrize("sizes", [(1e6, 1), (1e4, 1), (1e-2, 1e4)])
+def test_adam_trains_a_small_state_beside_a_large_one(sizes):
+    truth = ff.System(
+        lambda t, x, p: -p["k"] * x,
+        [0.7, 0.7],
+        states=2,
+        operator="caputo",
+        params={"k": [0.5, 0.3]},
+    )
+    x = np.random.default_rng(0).uniform(-1, 1, (77, 2)) * sizes
+    y = ff.simulate(truth, x, 5).center.values[:, 1:]
+    result = ff.train(
+        truth.replace(k=[0.35, 0.2], order=[0.5, 0.5]), x, y, steps=5, optimizer="adam"
+    )
+    np.testing.assert_allclose(theta_of(result.model), theta_of(truth), atol=1e-4)

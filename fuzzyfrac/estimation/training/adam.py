@@ -99,7 +99,7 @@ class _Schedule:
             self.is_at_rest = has_stalled and not can_slow and math.isfinite(energy)
 
     def has_converged(self) -> bool:
-        if self.lowest <= 1e12 * self.objective.exact:
+        if self.objective.is_nearly_exact(self.lowest, 1e-6):
             return True
         points = self.lowest_points
         if self.is_at_rest and _can_go_lower(self.objective, points[-1], points[len(points) // 2]):
@@ -128,7 +128,7 @@ def _at_rest(objective: Objective, batch_size: int, is_scaled: bool) -> AdamStat
     free, places = np.flatnonzero(objective.is_free), objective.places[objective.is_free]
     units[free] = objective.units[places] if is_scaled else 1.0
     lowest[free], highest[free] = u.lowest[places], u.highest[places]
-    per_energy = np.array([objective.size.max() ** -2 if is_scaled else 1.0])
+    per_energy = np.array([objective.smallest**-2 if is_scaled else 1.0])
     tied = int((places == 0).sum())
     return AdamState(
         mean, square, units, lowest, highest, np.ones(2), np.empty(1), per_energy, batch_size, tied

@@ -167,7 +167,7 @@ def _quasi_newton(history: History, theta: Floats, iterations: int | None, pool:
         history.extend(objective.values(units * intermediate_result.x)[None], np.array([energy]))
         pool.report(1 / limit)
         has_stalled = len(history.energy) > 50 and energy > (1 - 1e-4) * history.energy[-50]
-        if has_stalled or energy <= 1e8 * objective.exact:
+        if has_stalled or objective.is_nearly_exact(energy, 1e-8):
             history.converged = True
             raise StopIteration
 

@@ -54,6 +54,17 @@ class Objective:
         )
         return _rounded(np.where(largest > 0, largest, 1.0), 100)
 
+    def is_nearly_exact(self, energy: float, error: float) -> bool:
+        """Whether the energy leaves even the smallest state no more than this relative error."""
+        return bool(
+            energy <= self.exact * max(1, 1e12 * error * self.smallest / self.size.max()) ** 2
+        )
+
+    @property
+    def smallest(self) -> float:
+        """The smallest state's size, but not so far below the largest that squares overflow."""
+        return float(max(self.size.min(), 1e-50 * self.size.max()))
+
     @cached_property
     def units(self) -> Floats:
         """A natural step for each unknown, whatever the data's units."""
