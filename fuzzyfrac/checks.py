@@ -62,6 +62,15 @@ def real_array(
     return array
 
 
+def as_written(numbers: object) -> object:
+    """Times in float32 as they were typed: 0.1, and not 0.10000000149, which comes after it."""
+    if isinstance(numbers, list | tuple) and any(isinstance(x, np.float32) for x in numbers):
+        return [as_written(x) for x in numbers]
+    if getattr(numbers, "dtype", None) == np.float32:
+        return np.asarray(numbers).astype(str).astype(float)
+    return numbers
+
+
 def real_number(name: str, value: object) -> float:
     if isinstance(value, float) and math.isfinite(value):
         return float(value)

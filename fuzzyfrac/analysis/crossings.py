@@ -32,6 +32,11 @@ def first_time(x: xr.DataArray, *, above: object = None, below: object = None) -
         raise TypeError(f"x must hold real numbers; got the type {x.dtype}")
     if above is None and below is None:
         raise TypeError("give above, below or both, as in above=0.2")
+    if not isinstance(x["t"].dtype, np.dtype):
+        raise ValueError(
+            "x has dates in a time zone, which an array of results cannot hold. Drop it with "
+            'x.assign_coords(t=x.indexes["t"].tz_localize(None)).'
+        )
     if not x.get_index("t").is_monotonic_increasing:
         x = x.sortby("t")
     limits = [
@@ -77,6 +82,8 @@ def _limit(name: str, value: object, x: xr.DataArray) -> xr.DataArray | float:
                 f"{name} must be a number, one for each state, or a DataArray; got {brief(value)}"
             )
         value = xr.DataArray(array, dims="state")
+    if "state" in value.indexes and "state" in x.indexes:
+        value = value.sel(state=x.indexes["state"])
     if "t" not in value.dims:
         return value.expand_dims(t=x.sizes["t"])
     return value.sortby("t") if "t" in value.indexes else value

@@ -8,7 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from ..checks import MAX_STEPS, Floats, Integers, brief, real_array, real_number, whole_number
+from ..checks import (
+    MAX_STEPS,
+    Floats,
+    Integers,
+    as_written,
+    brief,
+    real_array,
+    real_number,
+    whole_number,
+)
 from ..program import forcing
 
 WIDEST_SPAN = 1e100  # Of times from 1, and from each other.
@@ -90,6 +99,7 @@ class Steps(Span):
 @dataclass(frozen=True, eq=False)
 class Times(Span):
     listed: Floats  # The time of every row, ascending.
+    labels: Floats  # The same as they were given, which in float32 is a little off.
     start: float = 0.0
     is_algebraic: bool = False  # Whether some state has no derivative, or jumps like one.
 
@@ -103,11 +113,11 @@ class Times(Span):
 
     @staticmethod
     def of(listed: Floats, start: float = 0.0, is_algebraic: bool = False) -> Times:
-        return Times(len(listed) - 1, np.arange(len(listed)), listed, start, is_algebraic)
+        return Times(len(listed) - 1, np.arange(len(listed)), listed, listed, start, is_algebraic)
 
     @staticmethod
     def read(times: object, start: float = 0.0, is_algebraic: bool = False) -> Times:
-        t = real_array("times", times)
+        t = real_array("times", as_written(times))
         if t.ndim != 1 or not t.size:
             raise ValueError(f"times must be a list of one or more times; got {brief(times)}")
         if t[0] < start:
@@ -125,14 +135,16 @@ class Times(Span):
                 f"times above 0 must lie within 100 decades of 1 and of each other; got {first:g} "
                 f"to {t[-1]:g}"
             )
-        return Times.of(t + 0.0, start, is_algebraic)
+        return replace(
+            Times.of(t + 0.0, start, is_algebraic), labels=np.asarray(times, float) + 0.0
+        )
 
     @property
     def argument(self) -> dict[str, int | Floats]:
-        return {"times": self.listed}
+        return {"times": self.labels}
 
     def times_of(self, rows: Integers) -> Floats:
-        return self.listed[rows]
+        return self.labels[rows]
 
     def place(self, row: int) -> str:
         return f"by t={self.listed[row]:g}"

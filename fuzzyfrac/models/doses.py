@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..checks import Floats, brief, instance_of, one_of, real_array
+from ..checks import Floats, as_written, brief, instance_of, one_of, real_array
 from ..fuzzy.number import holds_fuzzy
 from ..program.graph import DOSES, Graph
 from ..program.parameters import ParameterTable
@@ -58,6 +58,7 @@ class Dose:
                     f"a Dose's {name} cannot be a fuzzy number. Put that in params, and pass a "
                     f"function such as lambda p: p['{name}']."
                 )
+            value = value if name == "amount" else as_written(value)
             vars(self)[name] = real_array(f"a Dose's {name}", value).tolist()
 
 

@@ -111,3 +111,11 @@ def test_plots_say_never(limit, level):
         ax.figure.canvas.draw()
         assert ax.get_title(loc="right") == rf'reaches $\infty$ ("never") for $r \leq {level:g}$'
         assert np.abs([ax.get_xlim(), ax.get_ylim()]).max() < 30
+
+
+def test_limits_are_matched_by_state_and_a_time_zone_is_refused_by_name():
+    x = xr.DataArray(np.arange(5.0)[:, None] * [1, 2], {"t": np.arange(5), "state": ["a", "b"]})
+    limits = xr.DataArray([3, 1], {"state": ["b", "a"]})
+    assert ff.first_time(x, above=limits).values.tolist() == [1, 1.5]
+    with pytest.raises(ValueError, match="time zone"):
+        ff.first_time(x.assign_coords(t=pd.date_range("2024", periods=5, tz="UTC")), above=1)

@@ -324,3 +324,30 @@ def test_fits_of_several_dated_experiments_with_relative_noise():
     band = fit.predict("b", times=[2], params={"k": K}, levels=[0.5, 1]).sel(r=0.5)
     truth = exact(2, band.x, fit.values["D"], 1.0625)
     assert ((band.upper > truth - 1e-5) & (band.upper < 1.1 * truth + 1e-5)).all()
+
+
+LINE = np.linspace(0, 1, 9)
+SOURCE = xr.DataArray(LINE[:, None] + 10 * LINE, {"x": LINE, "y": LINE})
+
+
+@pytest.mark.parametrize(
+    "given",
+    [SOURCE, SOURCE.T, SOURCE[::-1], SOURCE.T[::-1].to_pandas(), SOURCE[0, ::-1].to_pandas()],
+    ids=["in order", "transposed", "descending", "a frame", "a series"],
+)
+def test_labelled_profiles_are_placed_by_their_positions(given):
+    expected = SOURCE if given.ndim == 2 else SOURCE[0]
+    model = ff.FieldSystem(
+        lambda t, x, u, p: p["source"] + 0 * u,
+        1,
+        states=["u"],
+        domain=dict.fromkeys(expected.dims, (0, 1)),
+        points=9,
+        boundary="open",
+        params={"source": given},
+    )
+    for own, factor in ((model, 2), (model.replace(source=2 * given), 3)):
+        found = ff.simulate(own, given, times=[1]).center[0, 0]
+        np.testing.assert_allclose(found, factor * expected, atol=1e-9)
+    with pytest.raises(ValueError, match="not the model's points"):
+        model.replace(source=expected.assign_coords(y=LINE**2))

@@ -236,3 +236,28 @@ def test_a_prediction_takes_and_gives_dates():
         np.testing.assert_allclose(band.upper, expected.upper)
         assert (band.date == DAYS[2:4].values).all()
     assert ff.plot.fit(fit).get_xlabel() == "$t$ (days since 2021-03-20)"
+
+
+def test_years_that_predict_would_count_from_the_start_are_pointed_out():
+    years = np.arange(2001, 2011)
+    model = ff.DifferentialSystem(lambda t, x, p: -p["k"] * x, 1, states=["y"], params={"k": 0.2})
+    data = pd.Series(10 * np.exp(-0.3 * (years - 2000)) + 0.01 * (-1) ** years, years, name="y")
+    fit = ff.fit(model, ff.Experiment(data, 10, start=2000), "k")
+    assert fit.predict(times=[15]).center.item() == pytest.approx(10 * np.exp(-4.5), rel=0.02)
+    with pytest.warns(ff.FitWarning, match="subtract 2000"):
+        fit.predict(times=[2015])
+
+
+@pytest.mark.parametrize("dosed", [np.float32, float])
+@pytest.mark.parametrize("asked", [np.float32, float])
+def test_a_result_at_a_doses_time_includes_it_in_any_precision(dosed, asked):
+    t = np.arange(1, 10) / 10
+    exact, doses = np.cumsum(np.exp(-0.3 * (t - 0.1))), [ff.Dose("y", 1, at=t.astype(dosed))]
+    model = ff.DifferentialSystem(
+        lambda t, x, p: -p["k"] * x, 1, states=["y"], params={"k": 0.3}, doses=doses
+    )
+    for times in (t.astype(asked), list(t.astype(asked))):
+        found = ff.simulate(model, 0, times=times).center.sel(t=times, state="y")
+        np.testing.assert_allclose(found, exact, rtol=1e-6)
+    data = ff.Experiment(pd.Series(exact, t.astype(asked), name="y"), 0)
+    assert ff.fit(model.replace(k=0.2), data, "k").values["k"] == pytest.approx(0.3, rel=1e-5)

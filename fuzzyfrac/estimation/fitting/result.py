@@ -1,6 +1,7 @@
 """What a fit gives: values, errors, a report, fuzzy numbers and predictions."""
 
 import uuid
+import warnings
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -10,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ...checks import Floats, brief, flag, instance_of, one_of, whole_number
+from ...failures import FitWarning
 from ...fuzzy.correlation import linked
 from ...fuzzy.number import FuzzyNumber, as_fuzzy, from_shape
 from ...models.functions import functions_in
@@ -228,6 +230,12 @@ class Fit(Generic[M]):
         number, r, noise = self._number(experiment), read_levels(levels), flag("noise", noise)
         run, conditions = self.experiments[number], self._conditions(number, initial, params)
         t = run.times if times is None else run.timescale.since_start("times", times)
+        if run.timescale.could_be_labels(t, run.times.max()):
+            message = (
+                f"times count from the start, so {t.min():g} is far past the data. If it is like "
+                f"the data's index, subtract {run.timescale.start:g}."
+            )
+            warnings.warn(message, FitWarning, 2)
         with Pool.create(workers, None, "predict") as pool, np.errstate(all="ignore"):
             variables, curves, failures = self._predictor.predict(conditions, t, r, noise, pool)
             definition = definition_of(conditions.model)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...checks import Floats, brief, real_array, real_number
+from ...checks import Floats, as_written, brief, real_array, real_number
 from ...tables.cells import as_text, numbers_of
 from ...tables.dates import UnreadableTimeError, as_times
 from ...tables.times import looks_like_clock, looks_like_dates
@@ -79,6 +79,10 @@ class Timescale(NamedTuple):
                 f"{name} has the time {_shown(first)}, before the model starts at {_shown(origin)}"
             )
         return found
+
+    def could_be_labels(self, times: Floats, last: float) -> bool:
+        """Whether model times would lie far past the `last` measured, and fit the data's index."""
+        return isinstance(self.start, float) and 2 * last < self.start <= times.min()
 
     def _elapsed(self, name: str, dates: pd.DatetimeIndex) -> pd.TimedeltaIndex:
         """A date without a zone is in the other's. A day stays one day when the clocks change."""
@@ -167,9 +171,7 @@ def _labels(name: str, times: object, has_unit: bool) -> pd.Index | Floats:
         kind = times.inferred_type
         if kind.startswith("timedelta") or times.dtype.kind == "m":
             return pd.TimedeltaIndex(times)
-        if times.dtype == np.float32:  # As typed: 0.1, not 0.10000000149.
-            times = times.to_numpy().astype(str).astype(float)
-        elif times.dtype.kind in "iuf":
+        if times.dtype.kind in "iuf":
             # With a unit, 20200301 is a date.
             if (
                 has_unit
@@ -183,7 +185,7 @@ def _labels(name: str, times: object, has_unit: bool) -> pd.Index | Floats:
             return _dates(name, times)
         elif times.dtype.kind != "c":
             times = _numbers_from_text(name, as_text(pd.Series(times.astype(object))))
-    numbers = np.atleast_1d(real_array(name, times))
+    numbers = np.atleast_1d(real_array(name, as_written(times)))
     if numbers.ndim != 1 or not numbers.size:
         raise ValueError(f"{name} must be a list of one or more times; got shape {numbers.shape}")
     return numbers

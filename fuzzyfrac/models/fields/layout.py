@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...checks import Floats, Integers, brief, instance_of, real_array
@@ -136,11 +137,37 @@ class GridLayout(Layout):
         flat = np.broadcast_to(table.reshape(shape if fits else ()), self.grid).flatten()
         return array.like(flat) if isinstance(array, Traced) else np.asarray(flat, float)
 
+    def unlabelled_params(self, params: Mapping[str, object]) -> dict[str, object]:
+        """With those that have a value at each point of an axis in the layout's order."""
+
+        def lies_on_points(value: object) -> bool:
+            sizes = value.sizes if isinstance(value, xr.DataArray) else {}
+            return not self.sizes.items().isdisjoint(sizes.items())
+
+        return {
+            name: self._unlabelled(name, x) if lies_on_points(self._with_dims(x)) else x
+            for name, x in params.items()
+        }
+
+    def _with_dims(self, value: object) -> object:
+        """A pandas profile as a DataArray, if its labels are positions."""
+        if not isinstance(value, pd.Series | pd.DataFrame) or value.shape != self.grid:
+            return value
+        if any(labels.dtype.kind != "f" for labels in value.axes):
+            return value
+        names = [labels.name for labels in value.axes]
+        dims = names if set(names) == set(self.sizes) else list(self.sizes)
+        return xr.DataArray(
+            value.to_numpy(), list(zip(dims, map(np.asarray, value.axes), strict=True))
+        )
+
     def _unlabelled(self, name: str, value: object) -> object:
-        """A DataArray's values in the layout's order, if its positions are the points."""
-        if not isinstance(value, xr.DataArray):
+        """A labelled array's values in the layout's order, if its positions are the points."""
+        if not isinstance(value := self._with_dims(value), xr.DataArray):
             return value
         for axis in self.axes:
+            if axis.name in value.indexes and not value.indexes[axis.name].is_monotonic_increasing:
+                value = value.sortby(axis.name)
             given = value[axis.name].values if axis.name in value.indexes else axis.positions
             if given.shape != (axis.points,) or (
                 abs(real_array(name, given) - axis.positions).max() > 1e-3 * axis.spacing

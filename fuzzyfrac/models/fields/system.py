@@ -161,6 +161,7 @@ class FieldSystem(ContinuousModel):
             rhs, dict(outputs or {}), history, sides, _settings({}, given)
         )
         own = self._equation.on(layout)
+        params = layout.unlabelled_params(params) if isinstance(params, Mapping) else params
         super().__init__(own, order, layout, engine, params, given[RATE])
         self._definition = dataclasses.replace(self._definition, default_method="search")
         self._definition = self._with_coarser(self._definition)
@@ -184,6 +185,7 @@ class FieldSystem(ContinuousModel):
         points = [changes.pop("points")] if "points" in changes.keys() - self.params.keys() else []
         if RATE not in self.params:
             changes = _with_rate_function(changes, layout)
+        changes |= layout.unlabelled_params({x: changes[x] for x in changes.keys() & self.params})
         model = super().replace(**changes)
         if isinstance(equation := self._equation, FieldEquation):
             model._equation = dataclasses.replace(
