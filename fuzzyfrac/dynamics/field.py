@@ -7,7 +7,9 @@ The rounding is a running error bound: Higham, Accuracy and Stability of Numeric
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from ..program.subgraph import Subgraph
 from ..program.terms import terms_in
 
 MAX_STATES = 1000  # The matrices are dense.
+ENTRIES_AT_ONCE = 2**14  # Of jets, so that they stay in the cache.
 ROUNDING, UNDERFLOW = 2.0**-52, 1e-300
 ABSORBED = 1e-11  # An operand that makes up less of a result than this may be lost in its rounding.
 
@@ -123,7 +126,7 @@ class RightHandSide:
     def __call__(self, x: Floats, points: Integers, has_slopes: bool = True) -> Values:
         """`x` is shaped (point, state), or (point, column) to give each delayed state its own."""
         columns = np.eye(len(self.state_of), len(self.state_of) * has_slopes)
-        jets = self._fold(x, points, columns, _chain)
+        jets = self._fold(x, points, columns)
         return Values(jets[..., 0], _noise(jets), jets[..., 2:])
 
     def kinks(self, x: Floats, points: Integers, seeds: Floats | None = None) -> Floats:
@@ -177,33 +180,47 @@ class RightHandSide:
         jets = self._fold(x, points, np.zeros((len(self.state_of), 1)), rule)
         return np.asarray(jets[..., 2] != 0)
 
-    def _fold(self, x: Floats, points: Integers, seeds: Floats, rule: JetRule) -> Floats:
+    def _fold(
+        self, x: Floats, points: Integers, seeds: Floats, rule: JetRule | None = None
+    ) -> Floats:
         """The jets of rhs, shaped (point, state, …). `seeds` has each column's own slopes."""
         graph, shared = self.graph, self.definition.table.centers[None]
         values = graph.values(shared if self.is_shared else self._parameters(points))
 
-        def jet_of(value: Floats, slopes: Floats | float = 0.0) -> Floats:
-            jet = np.empty((len(x), 2 + seeds.shape[1]))
-            jet[:, 0], jet[:, 1], jet[:, 2:] = value, abs(value), slopes
+        shape = (len(x), 2 + seeds.shape[1])
+
+        @lru_cache(maxsize=4)
+        def value(reference: int) -> Floats:
+            jet = np.zeros(shape)
+            jet[:, 0], jet[:, 1] = values[:, ~reference], abs(values[:, ~reference])
             return jet
 
         def node(number: int, kind: Kind, operands: list[Floats]) -> Floats:
-            return rule(OPERATIONS[str(kind)], operands)
+            return (rule or _chain)(OPERATIONS[str(kind)], operands)
+
+        def run(kind: Kind, operands: list[list[Floats]]) -> Iterator[Floats]:
+            size = ENTRIES_AT_ONCE // math.prod(shape)
+            for first in range(0, len(operands[0]), size):
+                jets = [np.concatenate(own[first : first + size]) for own in operands]
+                yield from node(0, kind, jets).reshape(-1, *shape)
 
         def product(matrix: Integers, operands: list[Floats]) -> Iterable[Floats]:
-            weights, jets = values[:, ~matrix], np.stack(operands, 1)
+            weights, jets = values[:, ~matrix], np.array(operands).swapaxes(0, 1)
             rows = weights @ jets
             rows[..., 1:2] = abs(weights) @ (jets[..., 1:2] + abs(jets[..., :1]))
             return list(rows.swapaxes(0, 1))
 
         columns = x.T if x.shape[1] > self.states else x.T[self.state_of]
-        inputs = zip(self._inputs, columns, seeds, strict=True)
-        given = {number: jet_of(value, seed) for number, value, seed in inputs}
+        inputs = np.empty((len(columns), *shape))
+        inputs[..., 0], inputs[..., 1], inputs[..., 2:] = columns, abs(columns), seeds[:, None]
+        given = dict(zip(self._inputs, inputs, strict=True))
         for number in self._derivatives:
             given[number] -= given[graph.nodes[number].operands[0]]
             given[number][:, 1] = abs(given[number][:, 0])
-        jets = self._subgraph.fold(given, lambda i: jet_of(values[:, ~i]), node, product)
-        return np.stack(jets, axis=1)
+        # Large jets gain nothing from being joined, and other rules tell the points apart.
+        is_joined = not rule and 0 < math.prod(shape) < ENTRIES_AT_ONCE / 4
+        jets = self._subgraph.fold(given, value, node, product, run if is_joined else None)
+        return np.array(jets).swapaxes(0, 1)
 
 
 def _noise(jets: Floats) -> Floats:

@@ -30,7 +30,7 @@ LEAST_RISK = 1e-9  # That of a loss on the very edge of the widest cut.
 # The search lowers the margin's logarithm, down to this, so it looks closely only near a loss.
 SMALL_MARGIN = 1e-4
 MARGIN_RTOL, STATE_RTOL = 0.02, 0.01
-ENTRIES_PER_BLOCK = 2**15
+ENTRIES_PER_BLOCK = 2**18
 Judge = Callable[[Floats], Floats]  # From one branch's points to their margins.
 
 

@@ -225,6 +225,9 @@ def _check_takes_rates(model: Definition) -> None:
 
 
 def _check_names(names: Names, functions: Iterable[str]) -> None:
+    stems = [name.partition("_")[0] for name in (*names.shapes, *functions, "initial")]
+    if len(set(stems)) == len(stems):  # Naming every entry of a large array would take seconds.
+        return
     for state in names.ordered if names.has_rates else ():
         if (name := f"{RATE}_{state}") in names.starts:
             raise ValueError(

@@ -1,9 +1,13 @@
 """The one walk over a graph. Every interpreter and every rewriter is a rule for its fold."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from ..checks import Integers
+from ..operations import OPERATIONS
 from .graph import PRODUCT, Graph, Kind, collector_paused
 
 T = TypeVar("T")
@@ -23,12 +27,28 @@ class Subgraph:
         last_reader = {x: i for i, (_, operands) in self.nodes.items() for x in operands if x >= 0}
         self._last_reader = last_reader | dict.fromkeys(self.roots, -1)
 
+    @cached_property
+    def _runs(self) -> dict[int, tuple[list[int], list[tuple[int, ...]]]]:
+        """By the first: operations in a row that are alike and independent, and their operands."""
+        runs, first = defaultdict[int, list[int]](list), -1
+        for number, (kind, references) in self.nodes.items():
+            is_alike = first >= 0 and kind == self.nodes[first].kind and kind in OPERATIONS
+            if not is_alike or max(references) >= first:
+                first = number
+            runs[first].append(number)
+        return {
+            first: (own, [*zip(*(self.nodes[i].operands for i in own), strict=True)])
+            for first, own in runs.items()
+            if len(own) > 2
+        }
+
     def fold(
         self,
         given: Mapping[int, T],
         value: Callable[[int], T],
         node: Rule[T],
         product: Callable[[Integers, list[T]], Iterable[T]],
+        run: Callable[[Kind, list[list[T]]], Iterable[T]] | None = None,
     ) -> list[T]:
         """A result for each root, from a result for each node in order.
 
@@ -38,10 +58,20 @@ class Subgraph:
             node: The result of any other node.
             product: The result of each row of a matrix product, from the matrix's references and
                 the operands' results.
+            run: The results of several nodes of one kind, from the results in each operand's
+                place. If given, it takes over from `node` where an array was traced.
         """
-        known, last_reader = dict(given), self._last_reader
+        known, last_reader, runs = dict(given), self._last_reader, self._runs if run else {}
         for number, (kind, references) in self.nodes.items():
             if number in known:
+                continue
+            if run and number in runs:
+                numbers, places = runs[number]
+                columns = [[known[x] if x >= 0 else value(x) for x in own] for own in places]
+                known.update(zip(numbers, run(kind, columns), strict=True))
+                for x in itertools.chain(*places):
+                    if number <= last_reader.get(x, -1) <= numbers[-1]:
+                        known.pop(x, None)
                 continue
             operands = [known[x] if x >= 0 else value(x) for x in references]
             if kind == PRODUCT:

@@ -78,8 +78,10 @@ class Traced(NDArrayOperatorsMixin):
         return self.like(references.reshape(table.shape[1:]))
 
     def depends(self, *operands: object) -> int:
-        references = np.concatenate([self.lift(x).ravel() for x in operands]).tolist()
-        return self.graph.depends_on(references)
+        references = np.concatenate([self.lift(x).ravel() for x in operands])
+        if references.size > 100:  # Such as a long record, for np.interp.
+            references = references[~self.graph.are_constant(references)]
+        return self.graph.depends_on(references.tolist())
 
     def is_forcing(self, *operands: object) -> bool:
         return not self.depends(*operands) & (STATE | PARAMETER)
