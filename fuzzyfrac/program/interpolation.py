@@ -87,6 +87,8 @@ def _weighted(t: Traced, knots: Traced, values: Traced, is_repeated: Flags) -> T
 
 def _by_bisection(x: Traced, knots: Traced, values: Traced, is_repeated: Flags) -> Traced:
     """Each segment sees only its own part of a cut, so the range is exact."""
+    ends, heights = (y.reshape(-1, *[1] * x.ndim) for y in (knots, values))
+    lines = heights[:-1] + _share(x, ends[:-1], ends[1:]) * (heights[1:] - heights[:-1])
 
     def between(first: int, last: int) -> Traced:
         """Segment i ends at knot i. The first and the last are flat, and have no other end."""
@@ -98,8 +100,7 @@ def _by_bisection(x: Traced, knots: Traced, values: Traced, is_repeated: Flags) 
             return x.apply("join", x - knots[i], *sides)
         if first in (0, len(knots)) or is_repeated[first - 1]:
             return values[min(first, len(knots) - 1)]
-        rise = values[first] - values[first - 1]
-        return values[first - 1] + _share(x, knots[first - 1], knots[first]) * rise
+        return lines[first - 1]
 
     return between(0, len(knots))
 

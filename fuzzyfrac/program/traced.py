@@ -71,8 +71,11 @@ class Traced(NDArrayOperatorsMixin):
 
     def apply(self, kind: Kind, *operands: object) -> Traced:
         lifted = [*map(self.lift, operands)]
-        if not any(x.ndim for x in lifted):  # Loops in Python would spend most of their time below.
-            return self.like(self.graph.apply_once(kind, [x.item() for x in lifted]))
+        if all(
+            x.size == 1 for x in lifted
+        ):  # Loops in Python would spend most of their time below.
+            reference = self.graph.apply_once(kind, [x.item() for x in lifted])
+            return self.like(np.array(reference, ndmin=max(x.ndim for x in lifted)))
         table = np.array(np.broadcast_arrays(*lifted))
         references = self.graph.apply(kind, table.reshape(len(table), table[0].size))
         return self.like(references.reshape(table.shape[1:]))
