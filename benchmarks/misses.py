@@ -11,10 +11,11 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 from search import Problem, on_faces, setting
 
 import fuzzyfrac as ff
@@ -142,57 +143,88 @@ def ends_of(runs: np.ndarray) -> np.ndarray:
     return np.stack([-runs.min(axis=0), runs.max(axis=0)])
 
 
-def along_edges(run: Callable, corners: np.ndarray, width: np.ndarray) -> np.ndarray:
+def along_edges(run: Callable, corners: np.ndarray) -> np.ndarray:
     """The ends that bisection finds on the edges whose two trajectories part the most."""
+    ends = ends_of(runs := run(corners))
+    width = ends.sum(axis=0)[-1] + 1e-12
 
     def distance(a, b):
-        return (abs(a - b) / width)[:, -1].max(axis=1)
+        return (abs(a - b) / width).max(axis=1)
 
-    runs = run(corners)
     first, second = np.nonzero(np.triu(abs(corners[:, None] - corners).sum(axis=2) == 1))
-    chosen = np.argsort(-distance(runs[first], runs[second]))[:BISECTED_EDGES]
-    (a, at_a), (b, at_b) = ((corners[x[chosen]], runs[x[chosen]]) for x in (first, second))
-    ends = ends_of(runs)
+    last = runs[:, -1]
+    chosen = np.argsort(-distance(last[first], last[second]))[:BISECTED_EDGES]
+    (a, at_a), (b, at_b) = ((corners[x[chosen]], last[x[chosen]]) for x in (first, second))
     for _ in range(HALVINGS):
-        at_middle = run(middle := (a + b) / 2)
-        ends = np.maximum(ends, ends_of(at_middle))
+        runs = run(middle := (a + b) / 2)
+        ends, at_middle = np.maximum(ends, ends_of(runs)), runs[:, -1]
         is_left = distance(at_a, at_middle) > distance(at_middle, at_b)
         b[is_left], at_b[is_left] = middle[is_left], at_middle[is_left]
         a[~is_left], at_a[~is_left] = middle[~is_left], at_middle[~is_left]
     return ends
 
 
-def misses(family: str, seed: int) -> tuple[float, float, bool, float]:
-    """The worst against sweeps, and with a far finer search too; whether it warned; its time."""
-    rng = np.random.default_rng(seed)
-    arguments, sweep_of, inputs = setting((FAMILIES | SMOOTH)[family](rng), family in SMOOTH)
-    search = partial(ff.simulate, **arguments, method="search", progress=False, workers=1)
-    search(levels=[1 - 1e-9])  # Compiles.
-    started = time.process_time()
+def system_of(family: str, seed: int):
+    return setting((FAMILIES | SMOOTH)[family](default_rng(seed)), family in SMOOTH)
+
+
+def searched(arguments: dict, **options) -> tuple[np.ndarray, bool]:
+    """The ends, shaped (end, time, state, level), and whether the search warned."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        sol = search()
-    seconds, found = time.process_time() - started, []
-    corners = np.array(list(itertools.product([0.0, 1.0], repeat=inputs)))
-    for level, r in enumerate(sol.r.values[:-1]):
+        sol = ff.simulate(**arguments, method="search", progress=False, workers=1, **options)
+    return np.stack([-sol.lower.values, sol.upper.values]), bool(caught)
 
-        def run(points, r=r):
-            return sweep_of(points, r)(workers=1).center.values
 
-        own = np.stack([-sol.lower[..., level], sol.upper[..., level]])
-        best = swept = np.maximum(own, ends_of(run(corners)))
-        if level in CHECKED_LEVELS:
-            swept = np.maximum(swept, ends_of(run(on_faces(rng, inputs))))
-            swept = np.maximum(swept, along_edges(run, corners, own.sum(axis=0) + 1e-12))
-            with warnings.catch_warnings(action="ignore"):
-                finer = search(levels=[r], rtol=1e-3, max_runs=400_000).isel(r=0)
-            best = np.maximum(swept, [-finer.lower, finer.upper])
-        found.append([((x - own) / (best.sum(axis=0) + 1e-12)).max() for x in (swept, best)])
-    return *np.max(found, axis=0), bool(caught), seconds
+def swept(family: str, seed: int) -> np.ndarray:
+    """The ends that crisp sweeps reach: from corners, and at some levels from edges and faces."""
+    _, sweep_of, inputs = system_of(family, seed)
+    corners, rng = np.array([*itertools.product([0.0, 1.0], repeat=inputs)]), default_rng(seed)
+
+    def at(level: int) -> np.ndarray:
+        def run(points):
+            return sweep_of(points, level / 100)(workers=1).center.values
+
+        if level not in CHECKED_LEVELS:
+            return ends_of(run(corners))
+        return np.maximum(ends_of(run(on_faces(rng, inputs))), along_edges(run, corners))
+
+    return np.stack([*map(at, range(100))], axis=-1)
+
+
+def finer(family: str, seed: int) -> np.ndarray:
+    """The ends at the checked levels, from searches at a tenth of the tolerance."""
+    arguments, options = system_of(family, seed)[0], {"rtol": 1e-3, "max_runs": 400_000}
+    with patch("fuzzyfrac.search.passes.USUAL_LEVELS", 1):  # All the runs go to that level.
+        ends = [searched(arguments, levels=[x / 100], **options)[0] for x in CHECKED_LEVELS]
+    return np.concatenate(ends, axis=-1)
+
+
+def kept(folder: Path | None, reference: Callable, family: str, seed: int) -> np.ndarray:
+    """Any release's references will do, and they take far longer than the search."""
+    if folder is None:
+        return reference(family, seed)
+    if not (path := folder / f"{family}, {seed}, {reference.__name__}.npy").exists():
+        np.save(path, reference(family, seed))
+    return np.load(path)
+
+
+def misses(folder: Path | None, family: str, seed: int) -> tuple[float, float, bool, float]:
+    """The worst against sweeps, and with a far finer search too; whether it warned; its time."""
+    arguments = system_of(family, seed)[0]
+    searched(arguments, levels=[1 - 1e-9])  # Compiles.
+    started = time.process_time()
+    own, has_warned = searched(arguments)
+    own, seconds = own[..., :-1], time.process_time() - started
+    best = (in_sweeps := np.maximum(own, kept(folder, swept, family, seed))).copy()
+    checked = np.s_[..., CHECKED_LEVELS]
+    best[checked] = np.maximum(best[checked], kept(folder, finer, family, seed))
+    worst = (((x - own) / (best.sum(axis=0) + 1e-12)).max() for x in (in_sweeps, best))
+    return *worst, has_warned, seconds
 
 
 def without_each_pass(family: str, seed: int) -> list[tuple[float, float]]:
     """The worst miss and the time: with all passes, then without each. The widest is the truth."""
-    rng = np.random.default_rng(seed)
+    rng = default_rng(seed)
     arguments = fuzzy_weights(rng) if family == WEIGHTS else setting(FAMILIES[family](rng))[0]
     search = partial(ff.simulate, **arguments, method="search", progress=False, workers=1)
     search(levels=[1 - 1e-9])

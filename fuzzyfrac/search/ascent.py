@@ -62,9 +62,6 @@ class Ascent:
         self.led, self.slack = np.full(targets, -np.inf), np.zeros(targets)
         self.points = Points.of(np.zeros((0, self.inputs)))
         self.leader = np.zeros(targets, np.int64)  # A row of `points`.
-        self.is_partly_probed = np.zeros(
-            0, bool
-        )  # By leader: whether it has followed one input alone.
         self.is_open = np.ones(targets, bool)  # Whether its leader has yet to be probed for it.
         self._tried: set[int] = set()
 
@@ -79,12 +76,10 @@ class Ascent:
         self.is_open[won] = True
         new = points.some(winners)
         self.points = Points.joined(self.points, new._replace(at=self.region.normalised(new.at)))
-        self.is_partly_probed = np.r_[self.is_partly_probed, ~points.is_due[winners].all(axis=1)]
 
     def start_afresh(self) -> None:
         """Treat the leaders as points that have just been offered."""
         self.points = Points.of(self.points.at, np.minimum(self.points.strides, FIRST_STRIDE))
-        self.is_partly_probed[:] = False
 
     def waiting(self) -> Flags:
         return np.asarray(self.is_open & self.is_sought & (abs(self.led) < np.inf))
@@ -107,16 +102,13 @@ class Ascent:
         held = self.held.take(targets, axis=1)
         is_loose = held == LOOSE
         is_loose |= (~is_loose & (held != own.at.T.take(rows, axis=1))).any(axis=0)
-        is_probed = own.is_due & _for_any_follower(is_loose, rows)
+        is_probed = _for_any_follower(is_loose, rows)
         tries = np.where(is_probed[..., None], self._tries(own), own.at[..., None])
 
         leader, along, turn = np.nonzero(tries != own.at[..., None])
         own = self._made_for(own, rows, targets)
         points, places = own.some(leader), np.full(tries.shape, -1)
         points.at[np.arange(len(leader)), along] = tries[leader, along, turn]
-        # A small step changes little else, so its input is followed alone until it is pinned down.
-        is_small = (turn < 2) & is_inside(own.at[leader, along]) & ~self.region.is_round[along]
-        points.is_due[:] = ~is_small[:, None] | (along[:, None] == np.arange(self.inputs))
         points, places[leader, along, turn] = points.distinct()
         height = self.led[targets]
         recording = Recording.of(
@@ -134,11 +126,11 @@ class Ascent:
     def _next_leaders(self, targets: Integers, most_runs: int) -> Integers:
         """Those of the earliest values come first: on chaos, only they can settle."""
         kept, self.leader = renumbered(self.leader, len(self.points.at))
-        self.points, self.is_partly_probed = self.points.some(kept), self.is_partly_probed[kept]
+        self.points = self.points.some(kept)
         leader, first = self.leader[targets], np.full(len(kept), len(self.led))
         np.minimum.at(first, leader, targets % (len(self.led) // 2))
         leaders = np.argsort(first, kind="stable")[: (first < len(self.led)).sum()]
-        runs = 3 * self.points.is_due[leaders].sum(axis=1).cumsum()
+        runs = 3 * self.inputs * np.arange(1, len(leaders) + 1)
         seen = 4 * self.inputs * np.bincount(leader)[leaders].cumsum()
         return leaders[: 1 + ((runs < most_runs) & (seen < MOST_SEEN)).sum()]
 
@@ -147,8 +139,7 @@ class Ascent:
         nearest = at + (1 - 2 * at) * (np.minimum(stride, NUDGE) if is_few else stride)
         from_end = [nearest, 0 * at + 0.5 if is_few else 1 - at]
         near = np.where(is_inside(at), [at - stride, at + stride], from_end).clip(0, 1)
-        is_local = ~leaders.is_due.all(axis=1, keepdims=True) | self.region.is_round
-        sides = [np.where(is_local, at, side) for side in (0, 1)] if is_few else []
+        sides = [np.where(self.region.is_round, at, side) for side in (0, 1)] if is_few else []
         return np.stack([*near, *sides], axis=-1)
 
     def judge(self, done: Round) -> Points:
@@ -161,26 +152,16 @@ class Ascent:
         stays = (self.leader[targets] == done.leaders[rows]) & is_finite
 
         # Where a neighbour lies far below, the peak is not yet pinned down.
-        drop = np.where(self.is_smooth | self.region.is_spherical, SMOOTH_DROP, KINKED_DROP)[
-            :, None
-        ]
-        is_coarse = is_inside(own.at) & (
-            own.strides > LAST_STRIDE * np.minimum(own.at, 1 - own.at).clip(max=1 / 64) * 64
-        )
-        is_coarse = is_coarse.T.take(rows, axis=1)
-        is_coarse &= stays
-        is_coarse &= np.minimum(gains[:, 0], gains[:, 1]) < -drop
-        is_finer = _for_any_follower(is_coarse, rows)
-        is_partly_probed = self.is_partly_probed[done.leaders]
-        needs_all = is_partly_probed & ~is_finer.any(axis=1)
-        self.is_open[targets] = ~stays | is_coarse.any(axis=0) | is_partly_probed[rows]
-        self.is_partly_probed[done.leaders[needs_all]] = False
-        self.points.is_due[done.leaders] = is_finer | needs_all[:, None]
-        self.points.strides[done.leaders] /= 1 + is_finer
-        if self.is_smooth:
+        drop = np.where(self.is_smooth | self.region.is_spherical, SMOOTH_DROP, KINKED_DROP)
+        finest = LAST_STRIDE * (64 * np.minimum(own.at, 1 - own.at)).clip(max=1)
+        is_coarse = (is_inside(own.at) & (own.strides > finest)).T.take(rows, axis=1) & stays
+        is_coarse &= np.minimum(gains[:, 0], gains[:, 1]) < -drop[:, None]
+        self.is_open[targets] = ~stays | is_coarse.any(axis=0)
+        self.points.strides[done.leaders] /= 1 + _for_any_follower(is_coarse, rows)
+        if self.is_smooth and not PAIRED_FROM <= self.inputs <= MOST_PAIRED:  # Pairs need probes.
             self._note_firm(done, own.at, gains)
 
-        proposals = self._combined(done, own, gains, is_finite)
+        proposals = [self._combined(done, own, gains, is_finite)]
         is_coupled = (is_inside(own.at).sum(axis=1) >= MANY_FREE) | bool(self.region.spheres)
         if len(some := np.flatnonzero(is_coupled[rows] & is_finite)):
             proposals.append(
@@ -202,7 +183,7 @@ class Ascent:
         firm, kept = np.where(is_firm, sides, LOOSE), self.firm.take(done.targets, axis=1)
         self.firm[:, done.targets] = np.where(done.is_probed.T.take(rows, axis=1), firm, kept)
 
-    def _combined(self, done: Round, own: Points, gains: Floats, is_finite: Flags) -> list[Points]:
+    def _combined(self, done: Round, own: Points, gains: Floats, is_finite: Flags) -> Points:
         """The probes compete themselves. What is new is to make all the moves that gain at once."""
         gain = gains.max(axis=1).clip(0)
         gain[self.region.is_round] = 0
@@ -211,10 +192,7 @@ class Ascent:
         rows, gain = done.recording.leader[hopeful], gain[:, hopeful].T
         choice = gains[..., hopeful].argmax(axis=1).T
         moved = done.tries[rows[:, None], np.arange(self.inputs), choice]
-        # Very many moves may overshoot. Then the strongest are tried alone too.
-        shares = [0.0] if self.inputs <= FEW_INPUTS else [0.0, 0.25]
-        chosen = (gain > share * gain.max(axis=1, keepdims=True) for share in shares)
-        return [Points.of(np.where(x, moved, own.at[rows]), own.strides[rows]) for x in chosen]
+        return Points.of(np.where(gain > 0, moved, own.at[rows]), own.strides[rows])
 
 
 def _for_any_follower(flags: Flags, rows: Integers) -> Flags:

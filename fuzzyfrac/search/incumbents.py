@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..checks import Floats, Integers
+from ..checks import Floats
 from ..engine.maxima import NO_RECORDING, Maxima, Maximise, Recording, heights
 from ..threads import Pool
 from .ascent import FEW_INPUTS
@@ -18,7 +18,6 @@ from .points import Points
 from .region import Region
 from .warm_start import Leaders
 
-CARRIED = 0.3  # In slacks, a gain that is worth following up at other levels.
 HALF_OPEN = 0.05  # A cut that holds "never" counts as so wide, as a share of its finite end.
 WAVE = 4  # Ascents that run side by side. More would each get too few of the runs.
 FEW_VALUES, FEW_ON_RIM = 1024, 32  # They share few runs, and so stall more.
@@ -38,15 +37,6 @@ class Function(NamedTuple):
     noise: Floats  # (value,): differences this small mean nothing.
     seconds: float  # Roughly, for one run among many.
     is_smooth: bool  # Whether it is known to have no kinks or jumps.
-    smooth_guides: int = 0  # So many of the last values are known to have none, in any case.
-
-
-class Scanned(NamedTuple):
-    """A level whose ridges have been followed."""
-
-    level: int
-    runs: int
-    has_gained: bool
 
 
 class Incumbents:
@@ -79,8 +69,6 @@ class Incumbents:
         self.best[:] = heights(function.center[None]).ravel()
         self.reached_at = np.tile(region.peaks, (len(self.sizes), 2, with_inputs, 1))
         self.leaders: dict[int, Leaders] = {}
-        self.scanned: list[Scanned] = []
-        self.is_asked_for = np.ones(len(self.sizes), bool)  # The other levels only guide.
         self.budget = Budget(
             settings.max_runs, function.seconds, self.inputs, len(self.sizes), self.values
         )
@@ -94,12 +82,12 @@ class Incumbents:
         slack = self.rtol * width + self.function.noise
         return np.concatenate([slack, slack])
 
-    def dip(self, level: int, targets: Integers | slice = slice(None)) -> Floats:
-        """How far these ends lie below the line between their neighbours; NaN if there is none."""
+    def dip(self, level: int) -> Floats:
+        """How far the ends lie below the line between their neighbours; NaN if there is none."""
         if not 0 < level < len(self.sizes) - 1:
-            return np.nan * self.best[level, targets]
+            return np.nan * self.best[level]
         wide, own, narrow = self.sizes[level - 1 : level + 2]
-        outer, middle, inner = self.best[level - 1 : level + 2, targets]
+        outer, middle, inner = self.best[level - 1 : level + 2]
         return np.asarray(outer - middle + (wide - own) / (wide - narrow or 1) * (inner - outer))
 
     def maximise(
@@ -134,7 +122,7 @@ class Incumbents:
             return []
         parts = [copy.copy(self) for _ in items]
         for part, budget in zip(parts, self.budget.parts(len(items)), strict=True):
-            part.budget, part.scanned = budget, self.scanned.copy()
+            part.budget = budget
 
         def serve(i: int, pool: Pool) -> Result:
             parts[i].pool = pool.part(len(items))  # It reports in shares of the whole search.
@@ -145,7 +133,6 @@ class Incumbents:
         threads = most_threads or (1 if self.budget.has_slow_runs else WAVE)
         results = self.pool.map(serve, range(len(items)), threads)
         self.budget.merge([part.budget for part in parts])
-        self.scanned += [x for part in parts for x in part.scanned[len(self.scanned) :]]
         return results
 
     @contextmanager
@@ -155,8 +142,7 @@ class Incumbents:
         with_inputs, own = self.reached_at.shape[2], np.flatnonzero(places % 1 == 0)
         denser = Incumbents(self.function, region, self.settings, pool, with_inputs=with_inputs)
         denser.best[0], denser.reached_at[0] = self.best[0], self.reached_at[0]
-        denser.leaders, denser.scanned = self.leaders, self.scanned
-        denser.budget.spent, denser.is_asked_for = self.budget.spent, places % 1 == 0
+        denser.leaders, denser.budget.spent = self.leaders, self.budget.spent
         yield denser
         denser.nest()
         self.best[:], self.reached_at[:] = denser.best[own], denser.reached_at[own]

@@ -16,12 +16,11 @@ from .climb import Climb
 from .incumbents import WAVE, Incumbents
 from .leader_changes import ALL_CORNERS
 from .points import ALL, Points, all_corners
-from .ridges import scan_if_new
+from .ridges import has_ridges
 from .sampling import seeds
 from .warm_start import Leaders, WarmStart
 
 SEEDS, FIRST_SEEDS = 256, 2048
-THOROUGH_CORNERS = 8  # As ALL_CORNERS, for a model with a kink or few values.
 # In units of a target's slack: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
 MISSED, ROUGH = 0.3, 1.0
@@ -51,7 +50,6 @@ def _finish(climb: Climb) -> Searched:
     incumbents, level = climb.incumbents, climb.level
     if leaders := climb.finish():
         incumbents.leaders[level] = leaders
-        scan_if_new(incumbents, level)
     incumbents.pool.report(1 / len(incumbents.sizes))
     return Searched(level, climb.ascent.firm)
 
@@ -111,19 +109,16 @@ def _split(incumbents: Incumbents, gap: Gap, warm_start: WarmStart) -> list[Gap]
     before = budget.spent
     climb.offer(_inherited(incumbents, level, warm_start, climb.left))
     inherited = incumbents.best[level].copy()
-    if sought is None:
+    if sought is None and (depth <= DEPTH or not incumbents.function.is_smooth):
         climb.offer(seeds(incumbents.inputs, SEEDS, level))
     middle = _finish(climb)
 
     missed = (incumbents.best[level] - inherited) / incumbents.slack(level)
     missed[~budget.among_pursued(incumbents.best[level] < np.inf)] = 0
-    is_hard = incumbents.is_thorough or bool(incumbents.scanned)
+    is_hard = incumbents.is_thorough or has_ridges(incumbents, level)
     full = THOROUGH_DEPTH if is_hard else DEPTH + (incumbents.inputs <= ONE_MORE_UP_TO)
-    is_shallow = depth + 1 < full
-    # Near the core, one level's box may be twice the next one's.
-    is_shallow |= is_hard and roots[0] > 1.3 * roots[-1]
     is_rough = missed.max() > ROUGH and (budget.spent - before) * 2 ** (depth + 3) < budget.left
-    again = None if is_shallow or is_rough else missed > MISSED
+    again = None if depth + 1 < full or is_rough else missed > MISSED
     return [Gap(outer, middle, again, depth + 1), Gap(middle, inner, again, depth + 1)]
 
 
@@ -135,20 +130,15 @@ def _inherited(
     wanted = int(np.searchsorted(firsts, budget.pursued)) + budget.fillers
     for count in (wanted, min(wanted, most // warm_start.MOST_PER_PAIR)):
         is_whole = count >= len(firsts)
-        points = warm_start.points(
-            level,
-            count,
-            is_thorough=incumbents.is_thorough,
-            stops_early=stops_early,
-        )
+        points = warm_start.points(level, count, stops_early=stops_early)
         if len(points.at) <= most:
             break
     if not is_whole:
         budget.doubt(int(firsts[count]))
         points.until[: budget.fillers] = ALL
-    # A corner may lead at a few levels only, and a small pool need not hold it.
-    is_few = incumbents.inputs <= (THOROUGH_CORNERS if incumbents.is_thorough else ALL_CORNERS)
-    if is_few and not incumbents.region.spheres and 2**incumbents.inputs <= most - len(points.at):
+    # A corner may lead at a few levels only. That is likelier where there are many leaders.
+    few = max(2**ALL_CORNERS, 2 * len(incumbents.leaders[0].points.at))
+    if 2**incumbents.inputs <= min(few, most - len(points.at)) and not incumbents.region.spheres:
         points = Points.joined(points, Points.of(all_corners(incumbents.inputs))).distinct()[0]
     return points
 

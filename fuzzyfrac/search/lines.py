@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import Flags, Floats, Integers
-from .points import Points, all_corners, is_inside
+from .points import Points, is_inside
 
 SPACING = 1 / 16  # Leaders that are this near each other share a line.
 
@@ -20,12 +20,6 @@ class Lines(NamedTuple):
     @staticmethod
     def through(at: Floats, along: Integers) -> Lines:
         return Lines(np.where(along[:, None] == np.arange(at.shape[1]), 0.0, at), along)
-
-    @staticmethod
-    def edges(inputs: int) -> Lines:
-        corners = all_corners(inputs)
-        along, corner = np.nonzero(corners.T == 0)
-        return Lines(corners[corner], along)
 
     @staticmethod
     def across(peaks: Points, spacing: float = SPACING) -> Lines:
@@ -47,12 +41,6 @@ class Lines(NamedTuple):
 
     def keys(self) -> NDArray[np.uint64]:
         return Points.of(np.c_[self.start, self.along]).keys()
-
-    def pieces(self, length: float) -> Lines:
-        """The two pieces of this length, of each whole line, that lie nearest to its start."""
-        ends = (self.start / length).round()
-        starts = (np.where(self.direction, (ends - x) * length, self.start) for x in (0, 1))
-        return Lines.joined(*(Lines(x, self.along) for x in starts))
 
     def shifted(self, distance: float, *, off_sides: bool = False) -> Lines:
         """Each line moved both ways, in one other input at a time."""

@@ -20,18 +20,15 @@ OVERRUN = 1.25  # A run that is made for some values may turn out best for those
 
 
 class Points(NamedTuple):
-    """The first three fields are shaped (point, input)."""
+    """The first two fields are shaped (point, input)."""
 
     at: Floats
     strides: Floats  # How far away its neighbours are.
-    is_due: Flags  # The inputs to probe next, should it lead.
     until: Integers  # How many values, from the first, it is run for. A short run costs less.
 
     @staticmethod
     def of(at: Floats, strides: Floats | float = FIRST_STRIDE) -> Points:
-        return Points(
-            at, np.full(at.shape, strides), np.ones(at.shape, bool), np.full(len(at), ALL)
-        )
+        return Points(at, np.full(at.shape, strides), np.full(len(at), ALL))
 
     @staticmethod
     def joined(*parts: Points) -> Points:

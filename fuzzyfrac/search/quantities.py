@@ -65,10 +65,8 @@ def search_quantity(
     ).clip(max=1e-12 * np.nanmax(abs(nudged)))
     of_states = noise_of(nudged, runs.engine.error, runs.problem.step.points)
     noise = np.concatenate([own_noise, of_states[rows].ravel()])
-    seconds, smooth = runs.seconds + 4e-9 * nudged[0].size, runs.is_smooth * len(rows) * results
-    function = Function(
-        maximising(run), center, noise, seconds, is_smooth=False, smooth_guides=smooth
-    )
+    seconds = runs.seconds + 4e-9 * nudged[0].size
+    function = Function(maximising(run), center, noise, seconds, is_smooth=False)
 
     surfaces: list[Surrogate] = []
 

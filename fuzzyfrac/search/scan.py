@@ -10,7 +10,7 @@ import numpy as np
 from ..checks import Flags, Floats, Integers
 from .climb import Climb
 from .lines import SPACING, Lines
-from .points import FIRST_STRIDE, Points, is_inside, is_untried
+from .points import FIRST_STRIDE, Points, is_untried
 
 # Only so many targets steer a scan, though its runs compete for all. Some more are monitored
 # to see where the trajectories part, which the few that are sought may not show.
@@ -21,7 +21,7 @@ BENT = 1.0  # A piece of a line that is straighter holds no peak.
 APART = 2.0  # Nor does one whose ends are nearer, for every target.
 REACH = 10.0  # A challenger that is further below the leader is dropped.
 JUMP = 0.25  # Of a cut's width. Any peak may hide in a piece whose ends differ so much.
-NEAR, SHORTEST = 2.0**-6, 2.0**-44  # Lengths of pieces.
+SHORTEST = 2.0**-44  # Of a piece.
 FEW_RUNS = 96  # They cost less than the call, so a few pieces are split in more than two.
 WIDE_STEPS, CLOSEST = 3, 1 / 64  # The long moves of a line along a ridge, and its shortest one.
 # These bound the memory. Only chaos splits lines into so many pieces.
@@ -35,7 +35,8 @@ class Scan:
         incumbents, level = climb.incumbents, climb.level
         finite = np.flatnonzero(incumbents.best[level] < np.inf)
         mixed = np.random.default_rng(climb.budget.spent).permutation(finite)
-        self.climb, self.sought = climb, _varied(climb, mixed[climb.ascent.is_sought[mixed]])
+        most = SOUGHT_ON_RIM if incumbents.region.spheres else SOUGHT
+        self.climb, self.sought = climb, mixed[climb.ascent.is_sought[mixed]][:most]
         self.targets = np.r_[self.sought, np.setdiff1d(mixed[:MONITORED], self.sought)]
         self._slack = incumbents.slack(level)[self.targets]
         self._tried: set[int] = set()
@@ -67,17 +68,8 @@ class Scan:
         lines = Lines.across(ascent.points.some(np.unique(ascent.leader[hopeful])), spacing)
         return lines.some(slice(MOST_LINES // (6 * ascent.inputs)))  # Six lie beside, for an input.
 
-    def recover(self, peaks: Points) -> None:
-        """Find these peaks again. They may have moved a little."""
-        peaks = peaks.off_corners()
-        lines = Lines.across(peaks)
-        self.search(lines, lines._replace(start=np.where(lines.direction, peaks.at, lines.start)))
-
-    def search(self, lines: Lines, near: Lines | None = None) -> None:
-        """Split the new lines until no piece can hide a peak, or the runs give out.
-
-        Pieces that are close to the starts of `near` are split in any case, while they are long.
-        """
+    def search(self, lines: Lines) -> None:
+        """Split the new lines until no piece can hide a peak, or the runs give out."""
         keys, firsts = np.unique(lines.keys(), return_index=True)
         pieces = lines.some(firsts[is_untried(keys, self._tried)])
         if not len(pieces.along) or not len(self.sought):
@@ -99,11 +91,7 @@ class Scan:
             inner = inner.reshape(count, parts - 1, -1)
             heights = np.hstack([heights[:, :1], inner, heights[:, 1:]])
             may_hide = self._may_hide_peak(heights)
-            is_open = may_hide.any(axis=2)
-            # A piece that is open only for being `near` is so for the sought targets.
-            unsure = self.targets[may_hide.any(axis=(0, 1))] if is_open.any() else self.sought
-            if near and length > NEAR:
-                is_open |= np.isin(pieces.keys(), near.pieces(length).keys()).reshape(count, parts)
+            is_open, unsure = may_hide.any(axis=2), self.targets[may_hide.any(axis=(0, 1))]
             pieces = pieces.some(np.flatnonzero(is_open))
             heights = np.stack([heights[:, :-1][is_open], heights[:, 1:][is_open]], axis=1)
 
@@ -126,14 +114,3 @@ class Scan:
         may_hide: Flags = gap > JUMP / self.climb.incumbents.rtol
         may_hide[..., own] |= is_near & (gap > APART).any(axis=2, keepdims=True)
         return may_hide
-
-
-def _varied(climb: Climb, targets: Integers) -> Integers:
-    """Some of these targets. Most are the first on their leaders' lines."""
-    leaders = climb.incumbents.leaders[climb.level]
-    keys = np.zeros(len(leaders.points.at), np.uint64)
-    keys[is_inside(leaders.points.at).any(axis=1)] = Lines.across(leaders.points).keys()
-    firsts = np.sort(np.unique(keys[leaders.leader[targets]], return_index=True)[1])
-    most = SOUGHT_ON_RIM if climb.incumbents.region.spheres else SOUGHT
-    is_first = np.isin(np.arange(len(targets)), firsts[: most * 3 // 4])
-    return np.concatenate([targets[is_first], targets[~is_first]])[:most]

@@ -73,7 +73,7 @@ class WarmStart:
         self._outer, self._inner = outer.points.some(first), inner.points.some(second)
         self._region, self._levels = region, [outer.level, inner.level]
 
-    def points(self, level: int, count: int, *, is_thorough: bool, stops_early: bool) -> Points:
+    def points(self, level: int, count: int, *, stops_early: bool) -> Points:
         """From the first `count` pairs, for a level in between."""
         region = self._region
         wide, narrow = region.sizes[self._levels]
@@ -84,7 +84,6 @@ class WarmStart:
         middle = Points.of(np.where(abs(a - b) == 1, a, between), strides)
         # Among many values the points between are enough, unless the two leaders differ much.
         is_unsure = (abs(a - b) > FAR).any(axis=1) | (region.is_free(a).sum(axis=1) > 1)
-        is_unsure |= is_thorough
         if stops_early:
             # A peak on the move is often caught by a run that was made for an earlier one.
             middle = middle.made_for(

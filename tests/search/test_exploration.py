@@ -49,9 +49,11 @@ def test_a_smooth_peak_among_many_inputs(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("levels", [[0], [0, 0.3], 11])
-@pytest.mark.parametrize("time", [30, 67.02, 200])
-def test_a_fuzzy_frequency_at_few_levels(time, levels):
+@pytest.mark.parametrize(
+    ("time", "levels"),
+    [(30, [0]), (30, 11), (67.02, [0]), (67.02, [0, 0.3]), (200, 101), (700, 11)],
+)
+def test_a_fuzzy_frequency(time, levels):
     """At 67.02 the wave has 64 periods across the widest cut, and so looks flat on a lattice."""
 
     def wave(p):

@@ -16,10 +16,10 @@ import fuzzyfrac as ff
 from fuzzyfrac.engine.maxima import maximising
 from fuzzyfrac.search.climb import Climb
 from fuzzyfrac.search.incumbents import Function, Incumbents, SearchOptions
+from fuzzyfrac.search.lines import Lines
 from fuzzyfrac.search.points import Points
 from fuzzyfrac.search.region import Region
 from fuzzyfrac.search.scan import Scan
-from fuzzyfrac.search.warm_start import Leaders
 from fuzzyfrac.threads import Pool
 
 T = ff.triangular
@@ -157,14 +157,13 @@ def test_a_scan_of_chaos_ends_in_bounded_memory():
     assert peak < 400e6
 
 
-def test_runs_that_give_out_near_a_lost_peak_leave_a_doubt():
-    """The function is flat, so only the old peak's place keeps pieces of its line open."""
-    flat = maximising(lambda inputs, pool: np.zeros((len(inputs), 1)))
-    function = Function(flat, np.zeros(1), np.ones(1), 1e-6, is_smooth=True)
+def test_runs_that_give_out_at_a_cliff_leave_a_doubt():
+    cliff = maximising(lambda inputs, pool: 1.0 * (inputs[:, :1] > 0.3))
+    function = Function(cliff, np.ones(1), np.full(1, 1e-9), 1e-6, is_smooth=True)
     box, peak = Region(np.full(2, 0.5), np.full((2, 1, 2), 0.5)), Points.of(np.array([[0.3, 1.0]]))
     with Pool.create(1) as pool:
         incumbents = Incumbents(function, box, SearchOptions(0.01, 24), pool)
-        incumbents.leaders[0] = Leaders.of(0, peak, np.zeros(2, np.int64))
-        Scan(Climb(incumbents, 0, None)).recover(peak)
+        incumbents.best[0] = 0, 1
+        Scan(Climb(incumbents, 0, None)).search(Lines.across(peak))
     assert incumbents.budget.is_in_doubt
     assert 2 < incumbents.budget.spent <= 24
