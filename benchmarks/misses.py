@@ -124,17 +124,15 @@ SMOOTH = {
 }
 # Each pass, as a name under `fuzzyfrac.search`, and what does nothing in its place.
 PASSES: dict[str, tuple[str, object]] = {
-    "second look": ("passes.look_again", lambda _: (False, False)),
+    "second look": ("passes.look_again", lambda _: (False, 0)),
+    "ridge scans": ("passes.scan_ridges", lambda own, *_: np.zeros(2 * own.values)),
+    "continuation": ("continuation._carry", lambda _, levels, among, thirds: 0.0 * among),
+    "scans in continuation": ("continuation.recover", lambda *_: None),
+    "changes of leader": ("leader_changes._changes", lambda *_: []),
     "Newton steps": ("ascent.newton_steps", lambda region, own, *_: own.some(slice(0))),
-    "ridge scans": ("ridges._is_worthwhile", lambda *_: False),
-    "further scans": ("continuation.scan_further", lambda own, _: np.zeros(2 * own.values)),
-    "scans of edges": ("ridges.EDGES_UP_TO", 0),
-    "scans in continuation": ("continuation.on_ridge", lambda _, x: np.zeros(len(x.at), bool)),
-    "pairs": ("ascent.PAIRED_FROM", 10**9),
+    "pairs": ("ascent._pairs", lambda own, *_: own.some(slice(0))),
     "firm sides": ("ascent.Ascent._note_firm", lambda *_: None),
     "early stopping": ("points.Points.made_for", lambda x, _: x.of(x.at, x.strides)),
-    "continuation": ("continuation._carry", lambda _, levels, among, thirds: 0.0 * among),
-    "changes of leader": ("leader_changes._changes", lambda *_: []),
 }
 
 
@@ -204,6 +202,7 @@ def kept(folder: Path | None, reference: Callable, family: str, seed: int) -> np
     if folder is None:
         return reference(family, seed)
     if not (path := folder / f"{family}, {seed}, {reference.__name__}.npy").exists():
+        folder.mkdir(parents=True, exist_ok=True)
         np.save(path, reference(family, seed))
     return np.load(path)
 
@@ -224,29 +223,29 @@ def misses(folder: Path | None, family: str, seed: int) -> tuple[float, float, b
 
 def without_each_pass(family: str, seed: int) -> list[tuple[float, float]]:
     """The worst miss and the time: with all passes, then without each. The widest is the truth."""
-    rng = default_rng(seed)
-    arguments = fuzzy_weights(rng) if family == WEIGHTS else setting(FAMILIES[family](rng))[0]
-    search = partial(ff.simulate, **arguments, method="search", progress=False, workers=1)
-    search(levels=[1 - 1e-9])
+    arguments = (
+        fuzzy_weights(default_rng(seed)) if family == WEIGHTS else system_of(family, seed)[0]
+    )
+    searched(arguments, levels=[1 - 1e-9])
     ends, seconds = [], []
     for change in [nullcontext(), *(patch(f"fuzzyfrac.search.{x}", y) for x, y in PASSES.values())]:
         started = time.process_time()
-        with change, warnings.catch_warnings(action="ignore"):
-            sol = search()
+        with change:
+            ends.append(searched(arguments)[0])
         seconds.append(time.process_time() - started)
-        ends.append([-sol.lower.values, sol.upper.values])
     best = np.max(ends, axis=0)
     shares = (best - ends) / (best.sum(axis=0) + 1e-12)
     return list(zip(shares.max(axis=(1, 2, 3, 4)), seconds, strict=True))
 
 
-def print_misses(executor: ProcessPoolExecutor, seeds: range) -> None:
+def print_misses(executor: ProcessPoolExecutor, seeds: range, folder: Path | None) -> None:
     print("| systems | within 1% | worst miss | against sweeps | warned | median time | longest |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in FAMILIES | SMOOTH:
-        swept, worst, warned, seconds = np.transpose([*executor.map(partial(misses, name), seeds)])
+        rows = executor.map(partial(misses, folder, name), seeds)
+        in_sweeps, worst, warned, seconds = np.transpose([*rows])
         cells = [name, f"{(worst <= 0.01).sum()} of {len(seeds)}"]
-        cells += [f"{worst.max():.1%}", f"{swept.max():.1%}", f"{warned.sum():.0f}"]
+        cells += [f"{worst.max():.1%}", f"{in_sweeps.max():.1%}", f"{warned.sum():.0f}"]
         cells += [f"{x:.1f} s" for x in (np.median(seconds), seconds.max())]
         print("|", " | ".join(cells), "|", flush=True)
 
@@ -265,7 +264,8 @@ if __name__ == "__main__":
     parser.add_argument("--passes", action="store_true")
     parser.add_argument("--systems", type=int, default=30, help="of each kind")
     parser.add_argument("--processes", type=int)
+    parser.add_argument("--references", type=Path, help="a folder to keep them in, for later runs")
     given = parser.parse_args()
     with ProcessPoolExecutor(given.processes) as executor:
-        table = print_passes if given.passes else print_misses
+        table = print_passes if given.passes else partial(print_misses, folder=given.references)
         table(executor, range(FIRST_SEED, FIRST_SEED + given.systems))
