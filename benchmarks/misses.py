@@ -125,6 +125,7 @@ SMOOTH = {
 # Each pass, as a name under `fuzzyfrac.search`, and what does nothing in its place.
 PASSES: dict[str, tuple[str, object]] = {
     "second look": ("passes.look_again", lambda _: (False, 0)),
+    "restarts": ("passes.restart", lambda *_: None),
     "ridge scans": ("passes.scan_ridges", lambda own, *_: np.zeros(2 * own.values)),
     "continuation": ("continuation._carry", lambda _, levels, among, thirds: 0.0 * among),
     "scans in continuation": ("continuation.recover", lambda *_: None),
@@ -192,8 +193,7 @@ def swept(family: str, seed: int) -> np.ndarray:
 def finer(family: str, seed: int) -> np.ndarray:
     """The ends at the checked levels, from searches at a tenth of the tolerance."""
     arguments, options = system_of(family, seed)[0], {"rtol": 1e-3, "max_runs": 400_000}
-    with patch("fuzzyfrac.search.passes.USUAL_LEVELS", 1):  # All the runs go to that level.
-        ends = [searched(arguments, levels=[x / 100], **options)[0] for x in CHECKED_LEVELS]
+    ends = [searched(arguments, levels=[x / 100], **options)[0] for x in CHECKED_LEVELS]
     return np.concatenate(ends, axis=-1)
 
 

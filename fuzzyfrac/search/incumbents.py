@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -60,7 +59,6 @@ class Incumbents:
         is_thin = self.values < FEW_VALUES
         self.is_thorough = self.inputs <= FEW_INPUTS and (is_thin or not function.is_smooth)
         self.is_thorough &= not region.spheres  # A smooth rim has no corners to stall at.
-        self.settings = settings
         is_finer = self.values < FEW_ON_RIM if region.spheres else is_thin and self.is_thorough
         self.rtol = settings.rtol / 2 if is_finer else settings.rtol
         self.sizes = region.sizes
@@ -85,7 +83,7 @@ class Incumbents:
     def dip(self, level: int) -> Floats:
         """How far the ends lie below the line between their neighbours; NaN if there is none."""
         if not 0 < level < len(self.sizes) - 1:
-            return np.nan * self.best[level]
+            return np.full(2 * self.values, np.nan)
         wide, own, narrow = self.sizes[level - 1 : level + 2]
         outer, middle, inner = self.best[level - 1 : level + 2]
         return np.asarray(outer - middle + (wide - own) / (wide - narrow or 1) * (inner - outer))
@@ -134,22 +132,6 @@ class Incumbents:
         results = self.pool.map(serve, range(len(items)), threads)
         self.budget.merge([part.budget for part in parts])
         return results
-
-    @contextmanager
-    def among_levels(self, places: Floats) -> Iterator[Incumbents]:
-        """To go on from the widest level with more levels, as `Region.between` takes them."""
-        pool, region = self.pool.part(1 - 1 / len(self.sizes)), self.region.between(places)
-        with_inputs, own = self.reached_at.shape[2], np.flatnonzero(places % 1 == 0)
-        denser = Incumbents(self.function, region, self.settings, pool, with_inputs=with_inputs)
-        denser.best[0], denser.reached_at[0] = self.best[0], self.reached_at[0]
-        denser.leaders, denser.budget.spent = self.leaders, self.budget.spent
-        yield denser
-        denser.nest()
-        self.best[:], self.reached_at[:] = denser.best[own], denser.reached_at[own]
-        self.budget, found = denser.budget, denser.leaders
-        self.leaders = {
-            i: found[x]._replace(level=i) for i, x in enumerate(own.tolist()) if x in found
-        }
 
     def nest(self) -> None:
         """A narrower cut's runs lie in every wider one."""

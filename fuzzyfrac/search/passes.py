@@ -1,15 +1,14 @@
 """The search, as a list of passes. docs/methods.md says what each one buys.
 
 1. `explore` climbs from seeds at the widest level, and later at the narrowest.
-2. `look_again` and `restart` try points off the seeds' lattice, and judge the function's roughness.
+2. `look_again` tries points off the seeds' lattice, and judges the function's roughness.
 3. `fill_between` starts each further level from the leaders of the levels on either side.
-4. `scan_ridges` follows kinks and borders along whole lines, at a few levels.
-5. `continue_peaks` carries peaks from level to level, wherever an end dips or changes its leader.
+4. `restart` gives fresh points to each level of a wavy function, or of a rough one with few levels.
+5. `scan_ridges` follows kinks and borders along whole lines, at a few levels.
+6. `continue_peaks` carries peaks from level to level, wherever an end dips or changes its leader.
 
 The last two take turns until they gain little.
 """
-
-from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -21,14 +20,13 @@ from .points import Points, is_inside
 from .ridges import scan_ridges
 from .sampling import near_zero, scattered
 
-RESTART, PER_BEND = 256, 12  # Fresh points: at least, and for each crest or trough of a wave.
+RESTART, PER_BEND = 256, 12  # Fresh points: for a level, and for each crest or trough of a wave.
 SURPRISE = 0.8  # In slacks, a gain that earns another turn.
 MOST_TURNS = 8  # If they all gain, the search warns.
 DIAGONAL, FINEST_DIAGONAL, WATCHED = 64, 2**14, 32  # Points, and values.
 WAVY = 10  # So many bends in every 64 points may hide more.
 NARROW = 2.0**-5  # The stride of a peak that shows a function to be rough.
-USUAL_LEVELS, MOST_HEIGHTS = 100, 2**24
-WIDEST_COST = 10  # The widest level takes about as many runs as so many others.
+FEW_LEVELS = 64  # With fewer, a rough function gets the fresh points that so many would have had.
 
 
 def search_levels(incumbents: Incumbents, *, is_rough: bool = False) -> None:
@@ -36,15 +34,15 @@ def search_levels(incumbents: Incumbents, *, is_rough: bool = False) -> None:
     if incumbents.sizes.any():
         widest = explore(incumbents, 0)
         has_gained, bends = look_again(incumbents)
-        if has_gained or bends:
-            restart(incumbents, 0, bends)
-        is_rough |= has_gained or bends > 0 or _has_narrow_peaks(incumbents)
-        with _with_guiding_levels(incumbents, is_rough) as own:
-            if last := int(np.flatnonzero(own.sizes)[-1]):
-                fill_between(own, widest, explore(own, last))
-            for level in range(1, last + 1) if bends else ():
-                restart(own, level, bends)
-            _take_turns(own, last)
+        is_rough |= has_gained or _has_narrow_peaks(incumbents)
+        restart(incumbents, 0, RESTART * has_gained)
+        if last := int(np.flatnonzero(incumbents.sizes)[-1]):
+            fill_between(incumbents, widest, explore(incumbents, last))
+        spare = min(RESTART * FEW_LEVELS, incumbents.budget.left // 16) // (last + 1)
+        fewest = spare if is_rough and last < FEW_LEVELS else 0
+        for level, size in enumerate(incumbents.sizes[: last + 1]):
+            restart(incumbents, level, max(fewest, int(PER_BEND * bends * size)))
+        _take_turns(incumbents, last)
     incumbents.nest()
 
 
@@ -83,11 +81,10 @@ def _has_narrow_peaks(incumbents: Incumbents) -> bool:
     return bool((is_inside(at) & (strides <= narrow)).any())
 
 
-def restart(incumbents: Incumbents, level: int, bends: int) -> None:
-    """Try fresh points in growing numbers, until they find nothing new."""
-    count = max(RESTART, int(PER_BEND * bends * incumbents.sizes[level]))
+def restart(incumbents: Incumbents, level: int, count: int) -> None:
+    """Try so many fresh points, and then ever more, until they find nothing new."""
     for turn in range(MOST_TURNS):
-        if incumbents.budget.is_in_doubt or level not in incumbents.leaders:
+        if incumbents.budget.is_in_doubt or level not in incumbents.leaders or not count:
             return
         climb = Climb(incumbents, level, None)
         climb.start_from_incumbents()
@@ -110,20 +107,3 @@ def _take_turns(incumbents: Incumbents, last: int) -> None:
         if budget.is_in_doubt or 2 * budget.left < budget.spent - spent:
             break
     budget.doubt(int(is_hard.argmax()), for_lack_of_runs=turn < MOST_TURNS)
-
-
-def _with_guiding_levels(
-    incumbents: Incumbents, is_rough: bool
-) -> AbstractContextManager[Incumbents]:
-    """A rough function is searched at the usual number of levels, however few were asked for.
-
-    Each level is another look at it, and hands its peaks on to the others.
-    """
-    budget, sizes = incumbents.budget, incumbents.sizes
-    affordable = WIDEST_COST * budget.left // (budget.spent + 1)
-    count = min(USUAL_LEVELS, affordable, MOST_HEIGHTS // (2 * incumbents.values))
-    if not is_rough or budget.is_in_doubt or count < 1.5 * len(sizes):
-        return nullcontext(incumbents)
-    gaps = np.round(-np.diff(sizes, append=0) * count).clip(1)
-    places = [level + np.arange(parts) / parts for level, parts in enumerate(gaps)]
-    return incumbents.among_levels(np.concatenate(places))

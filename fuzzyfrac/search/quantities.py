@@ -38,8 +38,9 @@ def search_quantity(
     _, kept, results = nudged.shape
     # The states' own extremes guide the search, as the times before do for a late time.
     # A single input needs no guide, since the seeds scan its whole range.
-    guides = guiding_rows(results) // 2 if len(region.peaks) > 1 else 0
-    rows = np.unique(np.linspace(0, kept - 1, guides).astype(np.int64))
+    # On an ellipsoid each guide has a peak of its own to climb, and a smooth model needs few.
+    guides = guiding_rows(results) // (8 if region.spheres and runs.is_smooth else 2)
+    rows = np.unique(np.linspace(0, kept - 1, guides * (len(region.peaks) > 1)).astype(np.int64))
     size, first_failures = max(16, 4 * VALUES_PER_CALL // nudged[0].size), [np.inf]
 
     def run(points: Floats, pool: Pool) -> Floats:

@@ -202,17 +202,11 @@ class Region:
             is_free[:, sphere] = at[:, sphere.stop - 1, None] > 0
         return is_free
 
-    def between(self, places: Floats) -> Region:
-        """With these levels, numbered as its own. A fraction interpolates; the peaks come last."""
-        below, share = places.astype(np.int64), (places % 1)[:, None]
-
-        def interpolated(spreads: Floats) -> Floats:
-            padded = np.concatenate([spreads, 0 * spreads[:, :1]], axis=1)
-            return np.asarray(padded[:, below] + share * (padded[:, below + 1] - padded[:, below]))
-
+    def between(self, levels: Integers) -> Region:
+        """With only these of its levels."""
         region = copy.copy(self)
-        region.ellipsoids = [x._replace(spreads=interpolated(x.spreads)) for x in self.ellipsoids]
-        region._set_levels(interpolated(self.spreads))
+        region.ellipsoids = [x._replace(spreads=x.spreads[:, levels]) for x in self.ellipsoids]
+        region._set_levels(self.spreads[:, levels])
         return region
 
     def near_peaks(self) -> Floats:

@@ -12,6 +12,7 @@ from .scan import Scan
 SMOOTH_NARROW, KINKED_NARROW = 2.0**-7, 2.0**-5  # The stride of a peak that may be on a ridge.
 RIDGES_UP_TO = 256  # Inputs.
 SCANNED = 4  # Levels in one turn, besides the widest. A scan costs several ascents.
+SIMILAR = 0.78  # A ratio of sizes.
 
 
 def on_ridge(incumbents: Incumbents, peaks: Points) -> Flags:
@@ -29,9 +30,11 @@ def has_ridges(incumbents: Incumbents, level: int) -> bool:
 
 
 def scan_ridges(incumbents: Incumbents, last: int, turn: int) -> Floats:
-    """At the widest level, and at others that differ in each turn. Gives each target's gain."""
-    places = (np.arange(SCANNED) + 0.618 * turn % 1) / SCANNED
-    levels = {0, *(places * (last + 1)).astype(int).tolist()}
+    """At the widest level, and at some that differ in each turn. Gives each target's gain."""
+    sizes, places = incumbents.sizes[: last + 1], (np.arange(SCANNED) + 0.618 * turn % 1) / SCANNED
+    levels = {0, *(places * len(sizes)).astype(int).tolist()}
+    if turn == 1:  # Continuation cannot serve a level that is unlike the one before it.
+        levels.update((1 + np.flatnonzero(sizes[1:] < SIMILAR * sizes[:-1])).tolist())
     ridged = [level for level in sorted(levels) if has_ridges(incumbents, level)]
     gains = incumbents.side_by_side(_scan_level, ridged)
     return np.asarray(np.fmax.reduce([np.zeros(2 * incumbents.values), *gains]))
