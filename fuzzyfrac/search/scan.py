@@ -10,7 +10,7 @@ import numpy as np
 from ..checks import Flags, Floats, Integers
 from .climb import Climb
 from .lines import SPACING, Lines
-from .points import FIRST_STRIDE, Points, is_untried
+from .points import FIRST_STRIDE, Points, is_inside, is_untried
 
 # Only so many targets steer a scan, though its runs compete for all. Some more are monitored
 # to see where the trajectories part, which the few that are sought may not show.
@@ -35,8 +35,7 @@ class Scan:
         incumbents, level = climb.incumbents, climb.level
         finite = np.flatnonzero(incumbents.best[level] < np.inf)
         mixed = np.random.default_rng(climb.budget.spent).permutation(finite)
-        most = SOUGHT_ON_RIM if incumbents.region.spheres else SOUGHT
-        self.climb, self.sought = climb, mixed[climb.ascent.is_sought[mixed]][:most]
+        self.climb, self.sought = climb, _varied(climb, mixed[climb.ascent.is_sought[mixed]])
         self.targets = np.r_[self.sought, np.setdiff1d(mixed[:MONITORED], self.sought)]
         self._slack = incumbents.slack(level)[self.targets]
         self._tried: set[int] = set()
@@ -114,3 +113,14 @@ class Scan:
         may_hide: Flags = gap > JUMP / self.climb.incumbents.rtol
         may_hide[..., own] |= is_near & (gap > APART).any(axis=2, keepdims=True)
         return may_hide
+
+
+def _varied(climb: Climb, targets: Integers) -> Integers:
+    """Some of these targets. Most are the first on their leaders' lines."""
+    leaders = climb.incumbents.leaders[climb.level]
+    keys = np.zeros(len(leaders.points.at), np.uint64)
+    keys[is_inside(leaders.points.at).any(axis=1)] = Lines.across(leaders.points).keys()
+    firsts = np.sort(np.unique(keys[leaders.leader[targets]], return_index=True)[1])
+    most = SOUGHT_ON_RIM if climb.incumbents.region.spheres else SOUGHT
+    is_first = np.isin(np.arange(len(targets)), firsts[: most * 3 // 4])
+    return np.concatenate([targets[is_first], targets[~is_first]])[:most]

@@ -20,6 +20,7 @@ from fuzzyfrac.search.lines import Lines
 from fuzzyfrac.search.points import Points
 from fuzzyfrac.search.region import Region
 from fuzzyfrac.search.scan import Scan
+from fuzzyfrac.search.warm_start import Leaders
 from fuzzyfrac.threads import Pool
 
 T = ff.triangular
@@ -164,6 +165,7 @@ def test_runs_that_give_out_at_a_cliff_leave_a_doubt():
     with Pool.create(1) as pool:
         incumbents = Incumbents(function, box, SearchOptions(0.01, 24), pool)
         incumbents.best[0] = 0, 1
+        incumbents.leaders[0] = Leaders.of(0, peak, np.zeros(2, np.int64))
         Scan(Climb(incumbents, 0, None)).search(Lines.across(peak))
     assert incumbents.budget.is_in_doubt
     assert 2 < incumbents.budget.spent <= 24
