@@ -20,7 +20,7 @@ from .points import Points, is_inside
 from .ridges import scan_ridges
 from .sampling import near_zero, scattered
 
-RESTART, PER_BEND = 256, 12  # Fresh points: for a level, and for each crest or trough of a wave.
+RESTART, PER_BEND = 256, 32  # Fresh points: for a level, and for each crest or trough of a wave.
 SURPRISE = 0.8  # In slacks, a gain that earns another turn.
 MOST_TURNS = 8  # If they all gain, the search warns.
 DIAGONAL, FINEST_DIAGONAL, WATCHED = 64, 2**14, 32  # Points, and values.
@@ -40,8 +40,8 @@ def search_levels(incumbents: Incumbents, *, is_rough: bool = False) -> None:
             fill_between(incumbents, widest, explore(incumbents, last))
         spare = min(RESTART * FEW_LEVELS, incumbents.budget.left // 16) // (last + 1)
         fewest = spare if is_rough and last < FEW_LEVELS else 0
-        for level, size in enumerate(incumbents.sizes[: last + 1]):
-            restart(incumbents, level, max(fewest, int(PER_BEND * bends * size)))
+        for level in range(last + 1):
+            restart(incumbents, level, max(fewest, PER_BEND * bends))
         _take_turns(incumbents, last)
     incumbents.nest()
 

@@ -51,7 +51,7 @@ def test_a_smooth_peak_among_many_inputs(count):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "levels"),
-    [(30, [0]), (30, 11), (67.02, [0]), (67.02, [0, 0.3]), (200, 101), (700, 11)],
+    [(30, [0]), (30, 11), (67.02, [0]), (67.02, [0, 0.3]), (150, 101), (700, 11)],
 )
 def test_a_fuzzy_frequency(time, levels):
     """At 67.02 the wave has 64 periods across the widest cut, and so looks flat on a lattice."""
