@@ -169,3 +169,20 @@ def test_runs_that_give_out_at_a_cliff_leave_a_doubt():
         Scan(Climb(incumbents, 0, None)).search(Lines.across(peak))
     assert incumbents.budget.is_in_doubt
     assert 2 < incumbents.budget.spent <= 24
+
+
+def test_a_ridge_at_the_last_level_before_it_leaves_the_box():
+    """It crosses one edge ever nearer to the corner, and at r = 0.18 the end falls off a cliff."""
+    rng = np.random.default_rng(7007)
+    weights = rng.normal(0, 1, (states := rng.integers(3, 5), states))
+    peaks = rng.uniform(-0.9, 0.9, states)
+
+    def rhs(t, x, p=None):
+        return weights @ np.clip(x, -0.5, 0.5) - x
+
+    model = ff.System(rhs, 0.8, states=4, operator="caputo", dt=0.5)
+    start = T(peaks - 0.3, peaks, peaks + 0.3)
+    sol, (low, high) = ff.simulate(model, start, 30, method="search"), start.cut(0.17)
+    corner = np.where([0, 0, 1, 0], high, low)
+    edge = corner[:, None] + np.outer([0, 0, 0, 1], np.linspace(0, 0.03, 3001))
+    assert miss(sol.sel(r=0.17), direct(rhs, 0.8, edge, 30, "caputo", 0.5)) < 0.01
