@@ -258,3 +258,12 @@ def test_the_exponents_of_a_stiff_limit_cycle_and_a_slow_follower():
     model = ff.DifferentialSystem(rhs, 1, states=3)
     found = ff.lyapunov(model, [0.5, 0, 0], times=[8 * np.pi], transient=4 * np.pi, count=3)
     np.testing.assert_allclose(found, [0, -2, -2e5], rtol=1e-5, atol=1e-5)
+
+
+def test_a_stiff_decay_across_a_kink():
+    """The state has the sign of cos t, and so the rate is doubled for half of each period."""
+    model = ff.DifferentialSystem(
+        lambda t, x, p: -1e6 * (x + np.maximum(x, 0) - np.cos(t)), 1, states=1
+    )
+    found = ff.lyapunov(model, 1, times=[1 + 2 * np.pi], transient=1)
+    assert found.item() == pytest.approx(-1.5e6, rel=1e-5)
