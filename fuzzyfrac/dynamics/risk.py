@@ -30,7 +30,7 @@ LEAST_RISK = 1e-9  # That of a loss on the very edge of the widest cut.
 # The search lowers the margin's logarithm, down to this, so it looks closely only near a loss.
 SMALL_MARGIN = 1e-4
 MARGIN_RTOL, STATE_RTOL = 0.02, 0.01
-ENTRIES_PER_BLOCK = 2**18
+MOST_PER_BLOCK, ENTRIES_PER_BLOCK = 4096, 2**18  # Points, and entries of their Jacobians.
 Judge = Callable[[Floats], Floats]  # From one branch's points to their margins.
 
 
@@ -41,7 +41,7 @@ class Risk(NamedTuple):
 
 
 def _in_blocks(branches: Branches, function: Function) -> Function:
-    size = max(1, ENTRIES_PER_BLOCK // branches.states**2)
+    size = max(1, min(MOST_PER_BLOCK, ENTRIES_PER_BLOCK // branches.states**2))
 
     def blocked(points: Floats, rows: Integers) -> Floats:
         blocks = (slice(first, first + size) for first in range(0, len(points), size))

@@ -76,20 +76,25 @@ def _evaluate(
     """Shaped (copy, result, call). Later copies are nudged, to show how far rounding reaches."""
     values = graph.values(parameters)
     nudges = 1 + NUDGE * rng.uniform(-1, 1, (61, 4, len(t))) * (np.arange(4) > 0)[:, None]
-    turns = itertools.cycle(nudges)
+    turns, ones = itertools.cycle(nudges), np.ones(nudges.shape[1:])
 
     def node(number: int, kind: Kind, operands: list[Floats]) -> Floats:
         if not isinstance(kind, str):  # It may be defined only at the very times that were tried.
-            return compute(kind, [x[0] if x.ndim == 2 else x for x in operands])
+            return compute(kind, [x[0] for x in operands]) * ones
         nudged = [x * next(turns) for x in operands]
         if kind in OPERATIONS:
             return OPERATIONS[kind].array_value(nudged)
         return made_up_past(kind, nudged[0], operands[1])
 
-    def product(matrix: Integers, operands: list[Floats]) -> Floats:
-        nudged = np.array([x * next(turns) for x in operands])
-        return np.reshape(values[~matrix] @ nudged.reshape(len(operands), -1), (-1, 4, len(t)))
+    def each_nudged(operands: list[Floats]) -> Floats:
+        stacked, count = np.array(operands), len(operands)
+        stacked *= nudges[:count] if count <= len(nudges) else np.resize(nudges, stacked.shape)
+        return stacked
 
-    inputs = dict(enumerate([*x, t]))
-    found = Subgraph(graph, results).fold(inputs, lambda x: values[~x], node, product)
-    return np.array([x * next(turns) for x in found]).swapaxes(0, 1)
+    def product(matrix: Integers, operands: list[Floats]) -> Floats:
+        rows: Floats = values[~matrix].dot(each_nudged(operands).reshape(len(operands), -1))
+        return rows.reshape(-1, *ones.shape)
+
+    inputs = dict(enumerate(np.broadcast_to(np.r_[x, t[None]][:, None], (len(x) + 1, *ones.shape))))
+    found = Subgraph(graph, results).fold(inputs, lambda x: values[~x] * ones, node, product)
+    return each_nudged(found).swapaxes(0, 1)
