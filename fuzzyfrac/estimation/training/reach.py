@@ -33,22 +33,29 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
         if energy <= 0.05 * variation:
             continue
         orders = ORDERS if objective.is_free[i] else (objective.definition.table.centers[i],)
-        # x(t) is linear in x(0) and in every q, and each q lies within the activation's range.
-        from_start, total = responses(orders)[:, :, -targets.shape[1] :, None]
         with np.errstate(all="ignore"):
-            q, needed = activation(PROBES), targets[..., i].T.copy() - from_start * inputs[:, i]
-            miss = np.fmax(needed - total * np.nanmax(q), total * np.nanmin(q) - needed)
-            least = np.square(np.fmax(miss, 0.0)).sum(axis=(1, 2)).min() / len(inputs)
-        # Noise can put a saturated state's targets out of reach too, but only by a little.
-        if least > max(0.05 * variation, 0.2 * energy / len(model.states), objective.exact):
-            states.append(name)
+            q = activation(PROBES)
+            least = (
+                _least_energy(targets[..., i] - inputs[:, [i]] * from_start, total, q)
+                for from_start, total in responses(orders)[..., -targets.shape[1] :]
+            )
+            # Noise can put a saturated state's targets out of reach too, but only by a little.
+            allowed = max(0.05 * variation, 0.2 * energy / len(model.states), objective.exact)
+            if all(x > allowed for x in least):
+                states.append(name)
     return states
 
 
+def _least_energy(needed: Floats, total: Floats, q: Floats) -> float:
+    """x(t) is linear in x(0) and in every q, and each q lies within the activation's range."""
+    miss = np.fmax(needed - total * np.nanmax(q), total * np.nanmin(q) - needed)
+    return float(np.square(np.fmax(miss, 0.0)).sum() / len(needed))
+
+
 def _responses(model: Network, orders: tuple[float, ...], steps: int, pool: Pool) -> Floats:
-    """x(1..steps) from x(0) = 1 with q = 0, and from x(0) = 0 with q = 1, for each order."""
+    """For each order: x(1..steps) from x(0) = 1 with q = 0, and from x(0) = 0 with q = 1."""
     unit = Network(0, 0, 1, "identity", operator=model.operator, dt=model.dt)
     points = np.array([[start, order, 1 - start] for start in (1, 0) for order in orders])
     problem = definition_of(unit).problem._replace(varying=(0, 2))
     runs = trajectories(Batch(problem, points, Steps(steps, np.arange(1, steps + 1))), pool)
-    return runs.center.reshape(2, len(orders), steps)
+    return runs.center.reshape(2, len(orders), steps).swapaxes(0, 1)
