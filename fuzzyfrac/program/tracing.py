@@ -11,7 +11,7 @@ from .graph import Graph, collector_paused
 from .traced import SUPPORTED, Traced, TraceError
 from .verification import verify
 
-MAX_OPERATIONS = 2_000_000  # So many take about a minute and 2 GB to build and lower.
+MAX_OPERATIONS = 5_000_000  # So many take about a minute and 5 GB to build and lower.
 
 # Of (t, x, all parameters in a row): traced arrays, or plain numbers to check them against.
 Build = Callable[[Traced | float, Traced | Floats, Traced | Floats], object]

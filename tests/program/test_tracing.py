@@ -117,8 +117,8 @@ def test_a_loop_over_single_numbers_records_what_arrays_do():
 
 
 def test_too_many_operations_are_refused():
-    with pytest.raises(ValueError, match=r"at most 2,000,000 operations.*matrix products"):
-        system(lambda t, x, p: np.sin(x - x[:, None]).sum(axis=1), 1500)
+    with pytest.raises(ValueError, match=r"at most 5,000,000 operations.*matrix products"):
+        system(lambda t, x, p: np.sin(x - x[:, None]).sum(axis=1), 2500)
     assert gc.isenabled()
 
 
