@@ -144,11 +144,8 @@ class Exchange:
         for i in np.flatnonzero(is_near & (low < high) & (high < np.inf)).tolist():
             inputs[i] = self._sharpened(region, vary, inputs[i], i)
         unsettled = found.failures.tallies.get("unsettled")  # A divergence is only a bad design.
-        return (
-            region.centers(inputs),
-            low,
-            Failures(1, {"unsettled": unsettled} if unsettled else {}),
-        )
+        failures = Failures(1, {"unsettled": unsettled} if unsettled else {})
+        return region.centers(inputs), low, failures
 
     def _sharpened(self, region: ModelRegion, vary: Vary, inputs: Floats, quantity: int) -> Floats:
         """Nearby inputs at which this quantity is as high as it gets."""

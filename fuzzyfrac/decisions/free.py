@@ -25,10 +25,8 @@ class DesignSpace:
         if len(low) > MOST_FREE:
             raise ValueError(f"free has {len(low):,} values, and the limit is {MOST_FREE:,}")
         ends = np.cumsum([x[0].size for x in self._bounds.values()])
-        self.size, self._entries = (
-            len(low),
-            dict(zip(free, np.split(np.arange(len(low)), ends[:-1]), strict=True)),
-        )
+        self.size = len(low)
+        self._entries = dict(zip(free, np.split(np.arange(len(low)), ends[:-1]), strict=True))
         # A single name overrides its group, as in a sweep.
         self._entry_of = {
             int(index): int(entry)

@@ -106,20 +106,15 @@ class Slices:
         self, study: Study, region: ModelRegion, evaluate: Evaluation, count: int, pool: Pool
     ) -> None:
         self._study, self._region, self._evaluate, self._count = study, region, evaluate, count
-        self.whole = search_variants(
-            study,
-            region,
-            lambda rows, _: self._runs(rows)[:, None],
-            np.arange(1),
-            evaluate,
-            count,
-            pool,
-        )
+        self.whole = search_variants(study, region, self._vary, np.arange(1), evaluate, count, pool)
         # A bound may cut an ellipsoid. The shadows need it whole, so the bound cuts them instead.
         spreads = region.spreads.copy()
         for ellipsoid in region.ellipsoids:
             spreads[..., ellipsoid.members] = ellipsoid.spreads
         self._uncut = Region(region.peaks, spreads, region.ellipsoids)
+
+    def _vary(self, rows: Floats, variants: Integers) -> Floats:
+        return self._runs(rows)[:, None]
 
     def _runs(self, rows: Floats) -> Floats:
         return self._study.chosen(rows, rows, self._study.choices)[:, 0]

@@ -9,9 +9,8 @@ import numpy as np
 
 from ..checks import Floats, brief, whole_number
 from ..failures import FeasibilityWarning
-from ..fuzzy.number import shape_of
 from ..models.model import Kind
-from ..simulation.options import read_start
+from ..simulation.options import centers_of, read_start
 from ..simulation.resolution import check_grid
 from ..threads import Pool, single_threaded_blas
 from .exchange import Exchange
@@ -80,11 +79,9 @@ def optimize(
     """
     definition, start = read_start(model, initial)
     quantities = {"cost": cost, **_named(require)}
-    space, rng = (
-        DesignSpace(definition, free),
-        np.random.default_rng(whole_number("seed", seed, 0, 2**63)),
-    )
-    present = np.r_[definition.table.centers, np.atleast_2d(shape_of(start).center)[0]]
+    space = DesignSpace(definition, free)
+    rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63))
+    present = np.r_[definition.table.centers, centers_of(start)[0]]
     samples = space.samples(MOST_SAMPLES if space.size <= FEW else 16, present, rng)
     variations = space.variations(samples)
     options = search_options(

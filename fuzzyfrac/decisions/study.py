@@ -1,6 +1,6 @@
 """A model with its starts and times, some of whose inputs are fuzzy and some chosen."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..models.definition import MAX_LISTED_PARAMETERS, UNVARIED, Definition
 from ..program.inputs import Variations
 from ..search.runs import ModelRegion, Runs, fuzzy_among
 from ..simulation.methods import Search
-from ..simulation.options import Options, read_options
+from ..simulation.options import Options, centers_of, has_spread, read_options, samples_of
 from ..simulation.solve import fuzzy_columns
 
 
@@ -27,8 +27,7 @@ def search_options(
 ) -> Options:
     rows = model.engine.read_span(steps, times).last
     require_memory(512.0 * rows * model.layout.size, "the runs", "Use fewer steps.")
-    is_fuzzy = not variations.values.keys() >= set(model.table.fuzzy_indices)
-    is_fuzzy |= bool(shape_of(start).has_spread().any())
+    is_fuzzy = has_spread(model, start, variations.values)
     return read_options(
         model,
         is_fuzzy,
@@ -67,7 +66,7 @@ class Study:
                 "'spread' multiplies the spreads of initial, which is crisp; pass a fuzzy one"
             )
         self.model, self.options, self.names = model, options, list(names)
-        starts = np.atleast_2d(shape_of(start).center)
+        starts = centers_of(start)
         batch = model.batch(
             starts, options.span, variations, is_fuzzy=True, is_strict=options.is_strict
         )
@@ -82,7 +81,7 @@ class Study:
         columns, listed = fuzzy_among(batch.problem, fuzzy.spreads.left + fuzzy.spreads.right)
         self.fuzzy_names, self.fuzzy_columns = model.inputs.labels(listed), columns[listed.firsts]
         self.samples, self.settings = range(len(starts)), cast(Search, options.method).settings
-        self.leading: dict[Hashable, int] = {"sample": len(starts)} if start.ndim == 2 else {}
+        self.leading = samples_of(start)
 
     @property
     def labels(self) -> dict[str, object]:

@@ -83,11 +83,7 @@ def search_variants(
     if len(variants) == 1 or not found.failures.tallies:
         return found._replace(failures=replace(found.failures, runs=len(variants)))
     # One variant that diverges, or uses up the runs, must not spoil the others.
-    center, ends, at, failures, _ = zip(
-        *(
-            search_variants(study, region, vary, x, evaluate, count, pool.part(0.0))
-            for x in variants[:, None]
-        ),
-        strict=True,
-    )
+    alone, quiet = variants[:, None], pool.part(0.0)
+    each = [search_variants(study, region, vary, x, evaluate, count, quiet) for x in alone]
+    center, ends, at, failures, _ = zip(*each, strict=True)
     return Reached(np.hstack(center), np.hstack(ends), np.hstack(at), sum(failures, Failures()))

@@ -318,9 +318,8 @@ def _wind(system: LinearEquations, start: Floats, tilt: float) -> tuple[Integers
     # The nodes are closer at the top, where most happens.
     log_p = stop[:, None] + (start - stop)[:, None] * np.linspace(1, 0, FIRST_NODES) ** 2
     points = np.repeat(np.arange(count), FIRST_NODES)
-    nodes = _nodes(system, points, log_p.ravel().astype(complex) + 1j * angle, fading).reshape(
-        count, FIRST_NODES, 3
-    )
+    nodes = _nodes(system, points, log_p.ravel().astype(complex) + 1j * angle, fading)
+    nodes = nodes.reshape(count, FIRST_NODES, 3)
     # Around p = 0 the determinant is a power of p, whose exponent is that derivative.
     turned, is_close = angle * nodes[:, 0, 2].real, np.zeros(count, bool)
     if system.dt is None:

@@ -72,9 +72,8 @@ def check_orders(field: RightHandSide) -> None:
 
 
 def _read_box(model: Model, within: object) -> tuple[Floats, Floats]:
-    box = real_array(
-        "within", by_state("within", within, model.states) if isinstance(within, dict) else within
-    )
+    listed = by_state("within", within, model.states) if isinstance(within, dict) else within
+    box = real_array("within", listed)
     if box.shape not in ((2,), (len(model.states), 2)) or not (box[..., 0] < box[..., 1]).all():
         raise ValueError(
             "within must be a pair (low, high) with low < high, or one such pair for each state; "
@@ -119,21 +118,19 @@ def _solve(field: RightHandSide, starts: Floats, side: Floats, pool: Pool) -> Ro
     share = WORK // field.states**2
     size = max(share // 4, min(FEWEST_STARTS, 2 * share))
     parts = np.array_split(starts, -(-len(starts) // size))
-    found: dict[int, Roots] = {}
 
-    def work(part: int, thread: int) -> None:
-        points = np.zeros(len(parts[part]), np.int64)
+    def work(starts: Floats, pool: Pool) -> Roots:
+        points = np.zeros(len(starts), np.int64)
         with np.errstate(all="ignore"):
-            x = newton(field, parts[part], points, side)
+            x = newton(field, starts, points, side)
             x = x[all_finite(x)]
             # Most starts reach a root that others reach too. One of them is enough to examine.
             x = _distinct(np.stack([x, 1e-14 * abs(x)], axis=1))[:, 0]
             roots = classify(field, x, points[: len(x)], side)
-            found[part] = _without_integrals(field, roots, side) if extra else roots
-        pool.report(1 / len(parts))
+            pool.report(1.0)
+            return _without_integrals(field, roots, side) if extra else roots
 
-    pool.each(work, range(len(parts)))
-    return Roots._make(map(np.concatenate, zip(*map(found.get, sorted(found)), strict=True)))
+    return Roots._make(map(np.concatenate, zip(*pool.map(work, parts, len(parts)), strict=True)))
 
 
 def _without_integrals(field: RightHandSide, roots: Roots, side: Floats) -> Roots:

@@ -7,10 +7,9 @@ import xarray as xr
 
 from ..checks import require_memory, whole_number
 from ..failures import Failures
-from ..fuzzy.number import shape_of
 from ..models.definition import require_modes
 from ..models.model import Model, definition_of
-from ..simulation.options import read_start
+from ..simulation.options import centers_of, read_start
 from ..threads import Pool
 from .frames import are_stiff, by_frames
 from .points import read_over
@@ -49,9 +48,8 @@ def lyapunov(
     (definition, start), states = read_start(model, initial), len(model.states)
     count = whole_number("count (at most the number of states)", count, 1, states)
     span, duration = definition.engine.read_span(steps, times).after(transient)
-    samples = len(start) if start.ndim == 2 else None
-    variations, sizes, labels = read_over(definition, over, samples, ["exponent", "lyapunov"])
-    starts = np.atleast_2d(shape_of(start).center)
+    variations, sizes, labels = read_over(definition, over, start, ["exponent", "lyapunov"])
+    starts = centers_of(start)
     require_memory(64.0 * variations.count * starts.size, "the result", "Use fewer points.")
     # The tangents begin at the starts, so those must be inputs.
     variations = definition.with_numeric_starts(variations)

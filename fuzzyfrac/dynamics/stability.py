@@ -8,10 +8,9 @@ import xarray as xr
 
 from ..checks import Flags, Floats, Integers, brief, require_memory, whole_number
 from ..failures import Failures
-from ..fuzzy.number import shape_of
 from ..models.definition import require_modes
 from ..models.model import Model, definition_of
-from ..simulation.options import read_levels, read_start
+from ..simulation.options import centers_of, read_levels, read_start
 from ..threads import Pool, single_threaded_blas
 from .branch import fuzzy_inputs
 from .counting import LinearEquations
@@ -65,10 +64,8 @@ def stability(
     r = None if levels is None else read_levels(levels)
     max_runs = None if max_runs is None else whole_number("max_runs", max_runs, 1, 10**12)
     taken = NAMES if r is None else (*NAMES, "r", "lower", "upper")
-    guesses = np.atleast_2d(shape_of(start).center)
-    variations, sizes, labels = read_over(
-        definition, over, len(start) if start.ndim == 2 else None, taken
-    )
+    guesses = centers_of(start)
+    variations, sizes, labels = read_over(definition, over, start, taken)
     changes, peaks = definition.inputs.split(variations.values)
     if peaks:
         raise ValueError("over cannot vary a start here, since stability does not depend on one")
@@ -147,7 +144,7 @@ def stability(
 
 def linearised_at(model: Model, at: object) -> LinearEquations:
     """The model's linear equation at the one equilibrium near `at`."""
-    guesses = np.atleast_2d(shape_of(read_start(model, at, "at")[1]).center)
+    guesses = centers_of(read_start(model, at, "at")[1])
     field, point = RightHandSide(model, {}, "stability_region"), np.zeros(1, np.int64)
     check_orders(field)
     with np.errstate(all="ignore"):

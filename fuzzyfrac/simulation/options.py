@@ -1,19 +1,13 @@
 """The arguments that `simulate` and `sweep` share, checked and put in one form."""
 
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..checks import (
-    Floats,
-    Integers,
-    brief,
-    require_memory,
-    unit_interval,
-    whole_number,
-)
+from ..checks import Floats, Integers, brief, require_memory, unit_interval, whole_number
 from ..engine.spans import Span
 from ..fuzzy.number import FuzzyNumber, as_fuzzy, shape_of
 from ..models.definition import Definition
@@ -74,8 +68,20 @@ def read_initial(model: Definition, initial: object, name: str = "initial") -> F
     return start
 
 
-def has_spread(model: Definition, start: FuzzyNumber) -> bool:
-    return model.table.fuzzy is not None or bool(shape_of(start).has_spread().any())
+def centers_of(start: FuzzyNumber) -> Floats:
+    """Shaped (sample, state), even for one start."""
+    return np.atleast_2d(shape_of(start).center)
+
+
+def samples_of(start: FuzzyNumber) -> dict[Hashable, int]:
+    """The dimension that many starts add to a result."""
+    return {"sample": len(start)} if start.ndim == 2 else {}
+
+
+def has_spread(model: Definition, start: FuzzyNumber, varied: Container[int] = ()) -> bool:
+    """A parameter that is `varied` takes crisp values, so it has none."""
+    is_left = any(index not in varied for index in model.table.fuzzy_indices)
+    return is_left or bool(shape_of(start).has_spread().any())
 
 
 def read_options(

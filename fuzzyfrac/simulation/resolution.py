@@ -16,14 +16,13 @@ import numpy as np
 from ..checks import Floats
 from ..engine.spans import Span
 from ..failures import IllPosedError, ToleranceWarning
-from ..fuzzy.number import shape_of
 from ..layout import Layout
 from ..models.definition import UNVARIED, Definition
 from ..models.fields.axes import MOST_VALUES
 from ..models.functions import functions_in, plain_start
 from ..program.inputs import Variations
 from ..threads import Pool
-from .options import read_initial
+from .options import centers_of, read_initial
 
 LIMIT = 0.01  # Of a state's size.
 SURE = LIMIT / 10  # A larger gap needs a second grid, since two grids may err alike by chance.
@@ -91,7 +90,7 @@ def _error(
     layout, is_later = model.layout, span.times > model.engine.nearest(np.array(-np.inf))
     is_function = bool(functions_in(initial))
     given = plain_start(model, "initial", initial) if is_function else initial
-    starts = np.atleast_2d(shape_of(read_initial(model, given)).center)
+    starts = centers_of(read_initial(model, given))
     chosen = _roughest(model, starts)
     starts = starts[chosen]
     runs = _run(model, starts, span, pool) if center is None else center[chosen]

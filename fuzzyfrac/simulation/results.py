@@ -75,9 +75,8 @@ def as_result(
 ) -> xr.Dataset:
     t, layout = options.times, model.layout
     if len(t) > MAX_CACHED_STEPS:
-        return labelled(variables, t, layout, options.levels, leading).assign_attrs(
-            attributes(model, options)
-        )
+        result = labelled(variables, t, layout, options.levels, leading)
+        return result.assign_attrs(attributes(model, options))
     key = (t.tobytes(), t.dtype, layout, options.levels.tobytes(), *leading.items())
     templates = _templates_for((*key, *variables))
     # Building the indexes takes longer than a short run, so like calls share the first one's.

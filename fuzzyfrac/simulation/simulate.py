@@ -4,7 +4,7 @@ import xarray as xr
 
 from ..models.model import Model
 from ..threads import Pool
-from .options import has_spread, read_options, read_start
+from .options import has_spread, read_options, read_start, samples_of
 from .resolution import check_grid
 from .results import as_result
 from .solve import solve
@@ -78,6 +78,4 @@ def simulate(
         center = options.ascending(variables["center"])
         check_grid(definition, initial, options.span, pool, center=center)
     failures.warn(options.span)
-    return as_result(
-        variables, definition, options, {"sample": len(start)} if start.ndim == 2 else {}
-    )
+    return as_result(variables, definition, options, samples_of(start))

@@ -1,7 +1,6 @@
 """Run a batch of points by the method that was asked for."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +16,12 @@ from ..program.inputs import Variations
 from ..search.runs import FuzzyColumns, ModelRegion
 from ..threads import Pool
 from .methods import Arrays
-from .options import SMALLER_RESULT, Options
+from .options import SMALLER_RESULT, Options, centers_of
 from .results import Values
 
 SPREADS_PER_BLOCK = 2**20
 COPY_WORTH_A_THREAD = 2**19  # Values.
 _UNSTRETCHED = np.ones(1)
-
-
-class Solution(NamedTuple):
-    variables: dict[str, Values]  # The first axis runs over points, and within each over samples.
-    failures: Failures
 
 
 def solve(
@@ -36,8 +30,9 @@ def solve(
     options: Options,
     pool: Pool,
     variations: Variations = UNVARIED,
-) -> Solution:
-    starts = np.atleast_2d(shape_of(start).center)
+) -> tuple[dict[str, Values], Failures]:
+    """The first axis of each variable runs over points, and within each over samples."""
+    starts = centers_of(start)
     size = result_bytes(model, options, variations.count * len(starts))
     require_memory(size, "the result", SMALLER_RESULT)
     batch = model.batch(
@@ -51,7 +46,7 @@ def solve(
 
     rows = slice(None) if options.arrangement is None else options.arrangement
     variables: dict[str, Values] = {x: out[x][:, rows] for x in (*options.method.ends, "center")}
-    return Solution(variables | {"diverged_at": out["diverged_at"].astype(np.int64)}, failures)
+    return variables | {"diverged_at": out["diverged_at"].astype(np.int64)}, failures
 
 
 def _solve_crisp(
@@ -110,8 +105,7 @@ def regions_of(
     model: Definition, start: FuzzyNumber, levels: Floats, variations: Variations = UNVARIED
 ) -> Iterator[ModelRegion]:
     """The fuzzy inputs at each variation, and within it for each start. What is varied is crisp."""
-    starts = np.atleast_2d(shape_of(start).center)
-    batch = model.batch(starts, Steps.up_to(0), variations, is_fuzzy=True)
+    batch = model.batch(centers_of(start), Steps.up_to(0), variations, is_fuzzy=True)
     fuzzy = fuzzy_columns(batch.problem, start, levels, variations.stretch)
     return (ModelRegion(batch, fuzzy, point) for point in range(len(batch.centers)))
 

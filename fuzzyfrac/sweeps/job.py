@@ -11,7 +11,7 @@ from ..checks import brief
 from ..failures import Failures
 from ..fuzzy.number import FuzzyNumber
 from ..models.definition import Definition
-from ..simulation.options import Options
+from ..simulation.options import Options, samples_of
 from ..simulation.results import Values, as_result
 from ..simulation.solve import result_bytes, seconds_per_run, solve
 from ..threads import Pool
@@ -35,7 +35,7 @@ class SweepJob:
     ) -> None:
         self.model, self.start, self.options = model, start, options
         self.grid, self.reduce = grid, reduce
-        self.samples: dict[Hashable, int] = {"sample": len(start)} if start.ndim == 2 else {}
+        self.samples = samples_of(start)
         self.shape = grid.block_shape(self._points_per_block())
 
     def check_blocks(self) -> None:

@@ -22,12 +22,11 @@ def lazy_result(job: SweepJob, template: xr.Dataset) -> xr.Dataset:
     shared = f"sweep-job-{uuid.uuid4().hex}"
     tasks: dict[Hashable, object] = {shared: _Blocks(job, template, this_process())}
     tasks.update(((f"run-{shared}", i), (_Blocks.compute, shared, i)) for i in range(job.blocks))
-    return dask_result(
-        job,
-        template,
-        tasks,
-        lambda name, number: (operator.itemgetter(name), (f"run-{shared}", number)),
-    )
+
+    def task_for(name: Hashable, number: int) -> Task:
+        return operator.itemgetter(name), (f"run-{shared}", number)
+
+    return dask_result(job, template, tasks, task_for)
 
 
 def dask_result(

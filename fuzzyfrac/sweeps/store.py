@@ -110,10 +110,8 @@ def _recognised(
         if stored.get(name) != now.get(name):
             raise refusal(folder, name)
     sample = sample or GridSample(job, manifest["sample_points"], pool)
-    if (sample.layout, sample.labels) != (
-        manifest["layout"],
-        manifest.get("labels", sample.labels),
-    ):
+    labels = manifest.get("labels", sample.labels)
+    if sample.layout != manifest["layout"] or sample.labels != labels:
         raise refusal(
             folder, "reduce" if job.reduce else "layout", ": its variables or labels differ"
         )
@@ -237,10 +235,8 @@ class _Store:
 
     def opened(self) -> xr.Dataset:
         """The call's own labels, around values that are read and checked when they are needed."""
-        key, reader = (
-            f"sweep-store-{uuid.uuid4().hex}",
-            _BlockReader(self.chunks, self.manifest["id"]),
-        )
+        key = f"sweep-store-{uuid.uuid4().hex}"
+        reader = _BlockReader(self.chunks, self.manifest["id"])
         reads = {name: partial(_BlockReader.read, name=name) for name in self.template}
         return dask_result(self.job, self.template, {key: reader}, lambda x, i: (reads[x], key, i))
 

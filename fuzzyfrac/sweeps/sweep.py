@@ -14,7 +14,7 @@ from ..failures import Failures
 from ..files import as_path
 from ..fuzzy.number import shape_of
 from ..models.model import Model
-from ..simulation.options import SMALLER_RESULT, read_options, read_start
+from ..simulation.options import SMALLER_RESULT, has_spread, read_options, read_start
 from ..simulation.resolution import check_grid
 from ..simulation.results import NAMES
 from ..simulation.simulate import simulate
@@ -60,8 +60,8 @@ def sweep(
     if over is None and isinstance(steps, Mapping):  # With `times`, there are no steps before it.
         steps, over = None, steps
     taken = {*NAMES, *definition.layout.dims}
-    grid, has_spread = Grid(definition, over, taken), bool(shape_of(start).has_spread().any())
-    if grid.has_spread and not has_spread:
+    grid = Grid(definition, over, taken)
+    if grid.has_spread and not shape_of(start).has_spread().any():
         raise ValueError(
             "over['spread'] multiplies the spreads of initial, which is crisp; pass a fuzzy one"
         )
@@ -76,7 +76,7 @@ def sweep(
     pool = Pool.create(
         simulate_options.pop("workers", None), simulate_options.pop("progress", None), "sweep"
     )
-    is_fuzzy = has_spread or not grid.swept.issuperset(definition.table.fuzzy_indices)
+    is_fuzzy = has_spread(definition, start, grid.swept)
     options = read_options(definition, is_fuzzy, steps, **simulate_options)
     job = SweepJob(definition, start, replace(options, is_strict=False), grid, reduce)
 
