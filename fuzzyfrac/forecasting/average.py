@@ -129,10 +129,8 @@ def _spike_height(column: Floats, season: float | None) -> float:
 def _without_spikes(values: Floats, height: Floats) -> Floats:
     """A value that stands out from both its neighbours becomes their mean."""
     before, after = values[:-2], values[2:]
-    above, below = (
-        values[1:-1] - np.maximum(before, after),
-        np.minimum(before, after) - values[1:-1],
-    )
+    above = values[1:-1] - np.maximum(before, after)
+    below = np.minimum(before, after) - values[1:-1]
     calm = values.copy()
     np.copyto(calm[1:-1], before / 2 + after / 2, where=np.maximum(above, below) > height)
     return calm

@@ -130,10 +130,8 @@ def _covered(
 ) -> Floats:
     """How many values fell inside the cuts that `predict` would have given at their origins."""
     values = fitted.settings.working_values("series", record)
-    bands, counts = (
-        Bands(fitted, record, origins[0], horizons),
-        np.zeros((*centers.shape[1:], len(r))),
-    )
+    bands = Bands(fitted, record, origins[0], horizons)
+    counts = np.zeros((*centers.shape[1:], len(r)))
     actual = observed(values, origins, horizons)
     size = max(1, BLOCK_VALUES // (RECENT_ERRORS + len(horizons) * len(r)))
     for state in range(values.shape[1]):

@@ -45,10 +45,8 @@ def candidates(
             return searches[state].best(activation, whole=is_linear, sparing=sparing, alone=True)
 
         equations = [search.best(activation, whole=whole, sparing=sparing) for search in searches]
-        is_chosen = lags is None
-        return Dynamics(
-            stabilised(equations, activation, growth, simpler if is_chosen else None), activation
-        )
+        fallback = simpler if lags is None else None
+        return Dynamics(stabilised(equations, activation, growth, fallback), activation)
 
     levels = [OrderScan(x, is_observed, i, lags, fractional=True, pool=pool) for i in states]
     fractional = stable(levels, whole=False)
@@ -58,10 +56,10 @@ def candidates(
     of_changes = stable(
         [OrderScan(changes, is_observed[1:], i, None, fractional=False) for i in states]
     )
-    summed = [
+    summed = tuple(
         _summed(equation, trend[i], _standard_error(equation, changes, is_observed[1:], i))
         for i, equation in enumerate(of_changes.equations)
-    ]
+    )
     # Dickey and Fuller's (1979) statistic: how far the root is from 1, in standard errors.
     statistic = np.array(
         [
@@ -79,12 +77,7 @@ def candidates(
         others = np.vstack([(1 - share) * rest / rest.sum(axis=0), share])
         return np.vstack([(1 - by_percent) * others, by_percent])[:count]
 
-    members = (
-        fractional,
-        full,
-        sparing,
-        *(Dynamics(tuple(x), activation) for x in (summed, growing)),
-    )
+    members = (fractional, full, sparing, *(Dynamics(x, activation) for x in (summed, growing)))
     return members[:count], shares(*CENTER_SHARE), shares(*BAND_SHARE)
 
 

@@ -180,28 +180,15 @@ def _fit_nonlinear(
         return np.asarray(activation(columns @ theta[1:]) - targets @ mixture(theta[0]))
 
     def jacobian(theta: Floats) -> Floats:
-        return np.column_stack(
-            [
-                -targets @ mixture(theta[0], 1),
-                activation.slope(columns @ theta[1:])[:, None] * columns,
-            ]
-        )
+        by_weights = activation.slope(columns @ theta[1:])[:, None] * columns
+        return np.column_stack([-targets @ mixture(theta[0], 1), by_weights])
 
     low, middle, high = activation(np.array([-0.5, 0.0, 0.5]))
     if not np.isfinite([low, middle, high]).all():
         raise ValueError("activation must be defined around 0, where centred data lies")
     free = np.full(columns.shape[1], np.inf)
-    fits = []
+    bounds, fits = (np.r_[0, -free], np.r_[1, free]), []
     for start in starts:  # The linear fit, seen through the activation's line at zero.
         theta = np.r_[start[0], np.r_[start[1] - middle, start[2:]] / (high - low or 1.0)]
-        fits.append(
-            least_squares(
-                residuals,
-                theta,
-                jacobian,
-                (np.r_[0, -free], np.r_[1, free]),
-                ftol=1e-6,
-                max_nfev=50,
-            )
-        )
+        fits.append(least_squares(residuals, theta, jacobian, bounds, ftol=1e-6, max_nfev=50))
     return np.asarray(min(fits, key=lambda fit: fit.cost).x)

@@ -57,16 +57,10 @@ class Fitted:
     def of(cls, name: str, record: Record, settings: Settings, workers: object) -> Fitted:
         values = settings.working_values(name, record)
         check_enough(name, record, settings)
+        lags, activation = settings.lags, settings.activation
+        season, log = settings.season, settings.log
         with Pool.create(workers) as pool, single_threaded_blas():
-            model = Average.fit(
-                values,
-                record.first,
-                settings.lags,
-                settings.activation,
-                settings.season,
-                settings.log,
-                pool,
-            )
+            model = Average.fit(values, record.first, lags, activation, season, log, pool)
         return cls(settings, record, model)
 
 
@@ -78,14 +72,11 @@ def check_enough(name: str, record: Record, settings: Settings) -> None:
     for state, column in zip(record.states, record.values.T, strict=True):
         values = column[~np.isnan(column)]
         if len(values) < needed:
-            asked = (
-                ""
-                if needed == FEWEST_VALUES
-                else f" for lags={settings.lags or 'auto'} and season={settings.season}"
-            )
+            asked = f" for lags={settings.lags or 'auto'} and season={settings.season}"
             raise ValueError(
                 f"{name} is too short: column {state!r} has {len(values)} values in "
-                f"{len(column)} rows, and at least {needed} are needed{asked}"
+                f"{len(column)} rows, and at least {needed} are needed"
+                f"{asked if needed > FEWEST_VALUES else ''}"
             )
         pairs = unbroken(~np.isnan(column)).sum()
         if pairs < max(0.25 * len(values), 0.75 * needed):

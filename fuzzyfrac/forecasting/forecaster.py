@@ -108,11 +108,9 @@ class Forecaster:
                 fitted series was, and its newer errors refresh the bands.
             levels: As for `simulate`.
         """
-        fitted, steps, r = (
-            self._fitted,
-            whole_number("steps", steps, 1, MAX_STEPS),
-            read_levels(levels),
-        )
+        fitted = self._fitted
+        steps = whole_number("steps", steps, 1, MAX_STEPS)
+        r = read_levels(levels)
         require_memory(
             64.0 * steps * len(r) * len(self.states), "the forecast", "Use fewer levels."
         )
@@ -132,11 +130,9 @@ class Forecaster:
             f"activation={self._settings.activation.public!r}, season={season}, "
             f"log={self._settings.log})"
         )
-        return (
-            text
-            if self._fit is None
-            else f"{text}, fitted on {len(self._fit.record.values):,} rows"
-        )
+        if self._fit is None:
+            return text
+        return f"{text}, fitted on {len(self._fit.record.values):,} rows"
 
 
 def fit_of(forecaster: Forecaster) -> Fitted:

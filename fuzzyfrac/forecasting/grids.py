@@ -158,10 +158,8 @@ def _round_step(times: Integers | Floats) -> float:
 
 def _way_out(index: pd.Index, purpose: str) -> str:
     """It names a `freq` only if that leaves each row a step of its own."""
-    times, other = (
-        instants(index, _zone(index) and "UTC"),
-        "time=False to take the rows as they come.",
-    )
+    times = instants(index, _zone(index) and "UTC")
+    other = "time=False to take the rows as they come."
     usual = np.quantile(np.diff(times), 0.5, method="lower")
     for step in (_round_step(times), _round_step(usual * np.arange(3))):
         timeline = _through(Timeline("number", step=step, slack=np.inf), times)

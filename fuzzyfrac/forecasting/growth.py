@@ -1,7 +1,5 @@
 """A series that grows or decays by a steady percentage, as a linear equation of its own values."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..checks import Flags, Floats
@@ -23,15 +21,13 @@ FEWEST_ROWS, FADING = 15, 0.02  # The memory must fade by this much a step.
 TINY = 1e-12
 
 
-class Growth(NamedTuple):
-    equation: Equation
-    share: float  # In the average. It follows the chance that this is how the series moves.
+def steady_growth(x: Floats, is_observed: Flags, state: int, zero: float) -> tuple[Equation, float]:
+    """The equation, and its share, which follows the chance that this is how the series moves.
 
-
-def steady_growth(x: Floats, is_observed: Flags, state: int, zero: float) -> Growth:
-    """`zero` is where the state's own zero lies in x, or inf if percentages of it mean nothing."""
+    `zero` is where the state's own zero lies in x, or inf if percentages of it mean nothing.
+    """
     level = x[:, state] - zero
-    nothing = Growth(Equation(1.0, 0.0, np.zeros((0, x.shape[1]))), 0.0)
+    nothing = Equation(1.0, 0.0, np.zeros((0, x.shape[1]))), 0.0
     usable = np.flatnonzero(level > LOST * abs(level).max())
     is_positive = level.min() > -LOST * level.max()
     if not (is_positive and len(usable) >= FEWEST_ROWS and np.ptp(usable) < len(usable)):
@@ -79,7 +75,7 @@ def steady_growth(x: Floats, is_observed: Flags, state: int, zero: float) -> Gro
     equation = Equation(0.0, float(zero * polynomial.sum()), weights)
     share = MOST_SHARE * round(float(odds[0].sum() / odds.sum()), 2)
     favour = share * max(1, level.max() / level.min() / WIDE_SPAN) ** 2
-    return Growth(equation, float(favour / (favour + 1 - share)))
+    return equation, float(favour / (favour + 1 - share))
 
 
 def _whitening(series: Floats, seen: Flags) -> Floats:

@@ -33,22 +33,16 @@ class Scaling:
             harmonics[: len(column), i] = column * size[i]
         rest = cls(np.zeros(states), size, period, harmonics).standardise(values, first)
         # A series that the season explains exactly leaves only rounding, not to be blown up.
-        return cls(
-            np.nanmean(rest, axis=0) * size,
-            np.maximum(np.nanstd(rest, axis=0), 1e-6) * size,
-            period,
-            harmonics,
-        )
+        mean, scale = np.nanmean(rest, axis=0), np.maximum(np.nanstd(rest, axis=0), 1e-6)
+        return cls(mean * size, scale * size, period, harmonics)
 
     def baseline(self, positions: Integers) -> Floats:
         """Shaped (*positions.shape, state)."""
         if self.period is None:
             return self.mean
         phases, place = np.unique(positions % self.period, return_inverse=True)
-        season = (
-            _waves(phases.astype(float), self.period, len(self.harmonics) // 2) @ self.harmonics
-        )
-        return self.mean + season[place.reshape(positions.shape)]
+        waves = _waves(phases.astype(float), self.period, len(self.harmonics) // 2)
+        return self.mean + (waves @ self.harmonics)[place.reshape(positions.shape)]
 
     def standardise(self, values: Floats, first: int) -> Floats:
         return (values - self.baseline(first + np.arange(len(values)))) / self.scale
@@ -78,15 +72,12 @@ def _fit_season(x: Floats, first: int, period: float) -> Floats:
             whitened = both[0] - rho ** (now - before)[rows, None] * both[1]
             return np.column_stack([np.ones(len(rows)), whitened])
 
-        nested, used = (
-            Nested(gram_matrix(columns, np.arange(len(now))), 2 + 2 * count),
-            4 + 2 * np.arange(count),
-        )
+        nested = Nested(gram_matrix(columns, np.arange(len(now))), 2 + 2 * count)
+        used = 4 + 2 * np.arange(count)
         scores = aic(nested.residual_squares(np.ones((1, 1)))[used - 1, 0], len(now), used)
         best = nested.coefficients(used[scores.argmin()], np.ones(1))[2:]
-        rest = Scaling(np.zeros(1), np.ones(1), period, best[:, None]).standardise(
-            x[:, None], first
-        )[observed, 0]
+        season = Scaling(np.zeros(1), np.ones(1), period, best[:, None])
+        rest = season.standardise(x[:, None], first)[observed, 0]
         rest -= rest.mean()
         rho = float(np.clip(rest[1:] @ rest[:-1] / (rest @ rest + 1e-300), 0, 1))
     return best

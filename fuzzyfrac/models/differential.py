@@ -35,16 +35,7 @@ class ContinuousModel(TracedModel):
     ) -> None:
         if is_variable(order):
             raise TypeError("a VariableOrder needs an ff.System, which moves in steps of dt")
-        orders = engine.derivative.orders
-        super().__init__(
-            own,
-            order,
-            orders,
-            layout=layout,
-            engine=engine,
-            params=params,
-            initial_rate=initial_rate,
-        )
+        super().__init__(own, order, engine.derivative.orders, layout, engine, params, initial_rate)
         engine = dataclasses.replace(engine, is_algebraic=bool(self._definition.equation.algebraic))
         self._definition = dataclasses.replace(self._definition, engine=engine)
 

@@ -89,9 +89,8 @@ class Model:
                     else repr(value)
                 )
                 lines.append(f"{prefix}{text},")
-        lines += [
-            f"    {name}={brief(value)}," for name, value in self._definition.settings.items()
-        ]
+        settings = self._definition.settings
+        lines += [f"    {name}={brief(value)}," for name, value in settings.items()]
         return "\n".join([*lines, ")"])
 
 
@@ -140,11 +139,9 @@ def state_names(states: object) -> tuple[str, ...]:
     if isinstance(states, int | np.integer) and not isinstance(states, bool):
         return tuple(f"x{i + 1}" for i in range(whole_number("states", states, 1, MAX_STATES)))
     is_listed = isinstance(states, Sequence) or getattr(states, "ndim", 0) == 1
+    is_listed = is_listed and not isinstance(states, str)
     # One too many is enough to refuse, and a range may be too long to hold.
-    listed = (
-        cast(Sequence[object], states) if is_listed and not isinstance(states, str) else [states]
-    )
-    names = list(islice(listed, MAX_STATES + 1))
+    names = list(islice(cast(Sequence[object], states) if is_listed else [states], MAX_STATES + 1))
     if len(names) > MAX_STATES:
         raise ValueError(f"states must be at most {MAX_STATES:,} names; got {brief(states)}")
     if not all(isinstance(name, str) and name for name in names):

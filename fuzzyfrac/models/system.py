@@ -80,15 +80,9 @@ class System(TracedModel):
             if operator != "caputo":
                 raise ValueError(f'a VariableOrder needs operator="caputo"; got {operator!r}')
             varying, order = read_variable(order, names, dt), NO_ORDERS
-        super().__init__(
-            Functions(rhs, outputs, history),
-            order,
-            OrderRange(highest=2),
-            layout=Layout(names),
-            engine=Stepping(operator, dt, implicit, varying),
-            params=params,
-            initial_rate=initial_rate,
-        )
+        own, orders = Functions(rhs, outputs, history), OrderRange(highest=2)
+        engine = Stepping(operator, dt, implicit, varying)
+        super().__init__(own, order, orders, Layout(names), engine, params, initial_rate)
 
     @property
     def _engine(self) -> Stepping:

@@ -46,9 +46,8 @@ class Functions(NamedTuple):
     rhs: Function
     outputs: Mapping[str, Function] | None
     history: OfTime | None
-    fixed: tuple[
-        int, ...
-    ] = ()  # Flat states that equal their entries of rhs, whatever their order.
+    # Flat states that equal their entries of rhs, whatever their order.
+    fixed: tuple[int, ...] = ()
 
 
 class TracedModel(Model):
@@ -59,7 +58,6 @@ class TracedModel(Model):
         own: Functions,
         order: object,
         orders: OrderRange,
-        *,
         layout: Layout,
         engine: Engine,
         params: Mapping[str, object] | None,

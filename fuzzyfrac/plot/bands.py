@@ -20,6 +20,7 @@ from .common import (
     States,
     axes,
     by_states,
+    evenly,
     field_axes,
     is_never,
     label_axes,
@@ -161,9 +162,8 @@ def _before_climb(y: Floats, low: float, high: float) -> Flags:
     # A climb may waver. It is over only if the cut is near the rest, or far below its own peak.
     near = np.maximum(10 * scale, np.maximum.accumulate(finite, axis=-1) / 10)
     is_calm = (np.diff(finite, prepend=0) <= 0) & (distance <= near)
-    return np.logical_or.accumulate(is_calm[..., ::-1], axis=-1)[..., ::-1] | (
-        distance <= 2 * scale
-    )
+    precedes_calm = np.logical_or.accumulate(is_calm[..., ::-1], axis=-1)[..., ::-1]
+    return precedes_calm | (distance <= 2 * scale)
 
 
 def _mark_losses(ax: Axes, parts: list[xr.Dataset], dim: Hashable, x: Floats) -> None:
@@ -183,24 +183,17 @@ def _mark_losses(ax: Axes, parts: list[xr.Dataset], dim: Hashable, x: Floats) ->
     ):
         if steps.any():
             first = steps.argmax()
-            note(
-                ax,
-                f"{text} {symbol(str(dim))} = {t[first]:.10g}"
-                if t.dtype.kind in "iuf"
-                else f"{text} {t[first]}",
-            )
+            is_number = t.dtype.kind in "iuf"
+            place = f"{symbol(str(dim))} = {t[first]:.10g}" if is_number else t[first]
+            note(ax, f"{text} {place}")
             ax.axvline(x[first], color="black", linestyle=":", linewidth=1, zorder=3, clip_on=False)
-
-
-def _stretches(count: int) -> Integers:
-    return np.unique(np.linspace(0, count - 1, MAX_COLUMNS).astype(int))
 
 
 def _trace(x: NDArray[Time], y: Floats) -> tuple[NDArray[Time], Floats]:
     """A line that looks like (x, y) and has few points: it keeps every stretch's extremes."""
     if len(x) <= 2 * MAX_COLUMNS:
         return x, y
-    starts = _stretches(len(x))
+    starts = evenly(len(x), MAX_COLUMNS)
     extremes = np.stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)], axis=1)
     return np.repeat(x[starts], 2), extremes.reshape(-1, *y.shape[1:])
 
@@ -212,7 +205,7 @@ def _outline(x: Floats, ends: Floats, extreme: np.ufunc, style: str, levels: Int
     if style == "lines":
         x, ends = _trace(x, ends)
     elif len(x) > 2 * MAX_COLUMNS:
-        starts = _stretches(len(x))
+        starts = evenly(len(x), MAX_COLUMNS)
         x, ends = x[starts], extreme.reduceat(ends, starts)
     return np.stack(np.broadcast_arrays(x, ends[:, levels].T), axis=-1)
 

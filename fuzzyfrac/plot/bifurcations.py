@@ -23,11 +23,8 @@ def bifurcation(sol: xr.Dataset, state: States = None, *, ax: Axes | None = None
     about to, are left out. Samples are drawn together. Other arguments are as for `envelopes`.
     """
     check_result("sol", sol, ("center",))
-    swept = [
-        dim
-        for dim in sol["center"].dims
-        if dim not in ("sample", "t", "state") and sol.sizes[dim] > 1
-    ]
+    others = [dim for dim in sol["center"].dims if dim not in ("sample", "t", "state")]
+    swept = [dim for dim in others if sol.sizes[dim] > 1]
     if len(swept) != 1:
         raise ValueError(f"sol must be a sweep over one parameter; it varies along {swept}")
     together = [dim for dim in ("sample", "t") if dim in sol["center"].dims]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 
-from ..checks import Flags, instance_of, one_of, whole_number
+from ..checks import Flags, Integers, instance_of, one_of, whole_number
 
 States = str | int | Sequence[str | int] | None
 MAX_STATES = 20
@@ -62,6 +62,11 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
         for axis in inner:
             if axis.get_label_text() in said:
                 axis.set_label_text("")
+
+
+def evenly(count: int, most: int) -> Integers:
+    """At most so many of `count` positions, spread from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 
 def field_axes(sol: xr.Dataset) -> list[Hashable]:

@@ -17,7 +17,7 @@ from ..dynamics.stability import linearised_at
 from ..models.model import Model
 from ..simulation.results import check_result
 from .colors import AREAS, COLORS, DASHES, STROKES, center_color, explain_levels, filled
-from .common import LARGEST, axes, by_states, label_axes, note, symbol
+from .common import LARGEST, axes, by_states, evenly, label_axes, note, symbol
 from .legends import CENTRE, add_series, key, legend, name_series, next_style, selection_of
 
 MOST_BOXES, MOST_LEVELS, MOST_SOLIDS = 1000, 21, 40
@@ -42,11 +42,8 @@ def phase(
     chosen = {"x": x, "y": y} if z is None else {"x": x, "y": y, "z": z}
     for name, state in chosen.items():
         instance_of(name, state, str | int | np.integer, "a state's name or number")
-    sol = (
-        sol
-        if "sample" in sol.dims
-        else sol.drop_vars("sample", errors="ignore").expand_dims("sample")
-    )
+    if "sample" not in sol.dims:
+        sol = sol.drop_vars("sample", errors="ignore").expand_dims("sample")
     parts = [
         by_states(sol, state, ("sample", "t", "r"), name=name).popitem()
         for name, state in chosen.items()
@@ -91,20 +88,11 @@ def _jumps(path: Floats) -> bool:
 
 def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats, colors: list[str]) -> None:
     is_solid, count = len(parts) == 3, parts[0].sizes["t"]
-    steps = np.unique(
-        np.linspace(0, count - 1, MOST_SOLIDS if is_solid else MOST_BOXES).astype(int)
-    )
-    levels = np.unique(np.linspace(0, len(r) - 1, 3 if is_solid else MOST_LEVELS).astype(int))
+    steps = evenly(count, MOST_SOLIDS if is_solid else MOST_BOXES)
+    levels = evenly(len(r), 3 if is_solid else MOST_LEVELS)
     # Shaped (axis, end, level, box). Wide cuts come first, so that narrow ones lie on top.
-    ends = np.array(
-        [
-            [
-                x[end].isel(t=steps, r=levels).values.T.reshape(len(levels), -1)
-                for end in ("lower", "upper")
-            ]
-            for x in parts
-        ]
-    )
+    picked = [x[["lower", "upper"]].isel(t=steps, r=levels) for x in parts]
+    ends = np.array([[x[end].values.T.reshape(len(levels), -1) for end in x] for x in picked])
     is_bounded = (abs(ends) < LARGEST).all(axis=(0, 1))
     if any(np.isinf(x["upper"]).any() for x in parts):
         note(ax, "unbounded cuts are left out")
@@ -121,9 +109,7 @@ def _draw_cuts(ax: Axes, parts: list[xr.Dataset], r: Floats, colors: list[str]) 
     polygons = np.moveaxis(ends[np.arange(len(parts)), faces], -1, 0).reshape(-1, 4, len(parts))
     shades = shades.repeat(len(faces), axis=0)
     if isinstance(ax, Axes3D):
-        edges = np.array([to_rgba(color, 0.4) for color in colors])[start].repeat(
-            len(faces), axis=0
-        )
+        edges = np.array([to_rgba(color, 0.4) for color in colors])[start.repeat(len(faces))]
         edges[level.repeat(len(faces)) > 0] = 0
         shades = np.c_[shades, np.full(len(shades), 0.15)]
         boxes = Poly3DCollection(polygons, facecolors=shades, edgecolors=edges, linewidths=0.4)
@@ -162,14 +148,8 @@ def stability_region(model: Model, at: object, *, ax: Axes | None = None) -> Axe
     ax, eigenvalues = axes(ax), np.linalg.eigvals(system.jacobian[0])
     others = np.linalg.eigvals(cloud.equations.jacobian) if cloud else eigenvalues[None]
     edge, region, reach = _region(system, orders[0], abs(others).max() or 1.0)
-    ax.fill(
-        region.real,
-        region.imag,
-        color=COLORS[0],
-        alpha=0.2,
-        linewidth=0,
-        label=f"stable at order {orders[0]:.3g}",
-    )
+    label = f"stable at order {orders[0]:.3g}"
+    ax.fill(region.real, region.imag, color=COLORS[0], alpha=0.2, linewidth=0, label=label)
     ax.plot(edge.real, edge.imag, color=COLORS[0], linewidth=1)
     if cloud:
         shades = STROKES.shades(COLORS[1], cloud.levels.repeat(others.shape[1]))

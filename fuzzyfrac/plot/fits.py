@@ -56,10 +56,8 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
             if np.isfinite(measured).sum() > DENSE:
                 outline = withStroke(linewidth=2.6, foreground="white")
                 line.set(color=with_lightness(style.color, 25), path_effects=[outline])
-    if any(
-        len(by_position(np.arange(len(x.times)), x.positions)) > len(COLORS)
-        for x in fit.experiments
-    ):
+    positions = (by_position(np.arange(len(x.times)), x.positions) for x in fit.experiments)
+    if max(map(len, positions)) > len(COLORS):
         note(ax, f"{len(COLORS)} of the measured positions are drawn")
     is_alone = next_style(ax) == style_of(1)
     color = COLORS[0] if is_alone else "0.3"
@@ -75,13 +73,8 @@ def _positions(run: Experiment, sol: xr.Dataset) -> Iterator[tuple[str, Integers
     for i in np.unique(np.linspace(0, len(places) - 1, len(COLORS)).round().astype(int)):
         at = {x: own[places[i][0]] for x, own in run.positions.items() if x in sol.dims}
         label = ", ".join(f"{symbol(x)} = {value:.4g}" for x, value in at.items())
-        yield (
-            label,
-            places[i],
-            sol.interp(at, kwargs={"fill_value": None if len(at) > 1 else "extrapolate"})
-            if at
-            else sol,
-        )
+        beyond = {"fill_value": None if len(at) > 1 else "extrapolate"}
+        yield label, places[i], sol.interp(at, kwargs=beyond) if at else sol
 
 
 def residuals(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
@@ -99,15 +92,9 @@ def residuals(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> A
     if state is not None:
         results = list(fit.model.states + fit.model.outputs)
         names = [one_of("state", results[i], measured) for i in numbers_of(state, results)]
-    kinds = {
-        x
-        for run in fit.experiments
-        for name, x in zip(run.columns, run.noise, strict=True)
-        if name in names
-    }
-    is_even = (
-        len(names) == 1 and kinds == {"normal"} and all(x.sigma is None for x in fit.experiments)
-    )
+    noises = (pair for run in fit.experiments for pair in zip(run.columns, run.noise, strict=True))
+    is_normal = {kind for name, kind in noises if name in names} == {"normal"}
+    is_even = len(names) == 1 and is_normal and all(x.sigma is None for x in fit.experiments)
     table, series, first = fit.residuals if is_even else fit.scaled_residuals, [], 0
     for label, run in zip(fit.labels, fit.experiments, strict=True):
         own, first = table.iloc[first : first + len(run.times)], first + len(run.times)

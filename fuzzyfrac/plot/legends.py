@@ -100,14 +100,8 @@ def legend(ax: Axes, names: Mapping[Artist, str], keys: Sequence[Artist] = ()) -
     listed = {*names.values(), *_listed(ax)}
     ours = [x for x in (*ax.patches, *ax.lines) if x.get_label() in listed]
     handles = list(dict.fromkeys([*ours, *ax.get_legend_handles_labels()[0], *keys]))
-    make = partial(
-        ax.legend,
-        handles,
-        ["?"] * len(handles),
-        fontsize="small",
-        edgecolor="0.85",
-        handlelength=2.6,
-    )
+    blanks = ["?"] * len(handles)
+    make = partial(ax.legend, handles, blanks, fontsize="small", edgecolor="0.85", handlelength=2.6)
     if len(handles) > MOST_ROWS and ax.figure.figure.get_layout_engine():  # It can make room below.
         inches = max(1, int(ax.bbox.width / ax.figure.dpi))
         box = make(ncols=inches, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5)

@@ -43,14 +43,13 @@ class NetworkData(TypedDict):
 
 
 def encode_network(network: Network) -> NetworkData:
-    if (links := definition_of(network).table.links) is not None and links.any():
+    table = definition_of(network).table
+    if table.links is not None and table.links.any():
         raise ValueError(
             "obj has numbers from ff.correlated, whose correlation a saved file cannot hold. Save "
             "the network with independent numbers, and correlate them after loading; or use pickle."
         )
-    is_one_input = (
-        definition_of(network).table.has_one_order and definition_of(network).table.fuzzy_orders
-    )
+    is_one_input = table.has_one_order and table.fuzzy_orders
     return {
         "states": list(network.states),
         "operator": network.operator,
@@ -68,23 +67,13 @@ def decode_network(data: NetworkData) -> Network:
         _decode_numbers(x, most) for x in (data["order"], data["weights"], data["bias"])
     )
     # The constructor would broadcast a single number, or make up names, and so hide the damage.
-    shapes = [
-        np.shape(data["states"]),
-        bias.shape if isinstance(order, FuzzyNumber) else order.shape,
-        bias.shape,
-    ]
+    of_order = bias.shape if isinstance(order, FuzzyNumber) else order.shape
+    shapes = [np.shape(data["states"]), of_order, bias.shape]
     if len(shapes[0]) != 1 or len(set(shapes)) > 1:
         raise ValueError(f"states, order and bias must be lists of one length; got shapes {shapes}")
     activations = [decode_activation(activation) for activation in data["activation"]]
-    return Network(
-        weights,
-        bias,
-        order,
-        activations,
-        states=data["states"],
-        operator=data["operator"],
-        dt=data["dt"],
-    )
+    states, operator, dt = data["states"], data["operator"], data["dt"]
+    return Network(weights, bias, order, activations, states=states, operator=operator, dt=dt)
 
 
 def encode_activation(activation: Activation) -> ActivationData:

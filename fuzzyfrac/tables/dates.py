@@ -175,11 +175,8 @@ def _from_parts(columns: dict[str, pd.Series]) -> pd.Index:
     """Takes the parts of the date out of `columns`."""
 
     def take(key: str) -> pd.Series:
-        text = (
-            as_text(columns.pop(key))
-            .str.lower()
-            .str.removeprefix(key[0] * (key in ("quarter", "week")))
-        )
+        initial = key[0] * (key in ("quarter", "week"))
+        text = as_text(columns.pop(key)).str.lower().str.removeprefix(initial)
         by_name = text.str[:3].map({month: i + 1 for i, month in enumerate(MONTHS)})
         return pd.to_numeric(text, errors="coerce").astype(float).fillna(by_name.astype(float))
 

@@ -138,11 +138,9 @@ def _check_for_units(name: str, frame: pd.DataFrame) -> None:
         return
     top, below = as_text(frame.iloc[0]), as_text(frame.iloc[1])
     is_word = (top != "") & pd.to_numeric(top, errors="coerce").isna()
-    labels = (
-        top
-        if isinstance(frame.index, pd.RangeIndex)
-        else pd.concat([top, as_text(pd.Series([frame.index[0]]))])
-    )
+    labels = top
+    if not isinstance(frame.index, pd.RangeIndex):
+        labels = pd.concat([top, as_text(pd.Series([frame.index[0]]))])
     is_datum = labels.str.contains(
         r"^[-+]?[.,\d]*\d\.?(?:[eE][-+]?\d+)?$|\d{4}|\d[-/.:]\w+[-/.:]\d|\d:\d\d"
     )

@@ -56,15 +56,9 @@ class Predictor:
         self._points = layout.points
         self._free: Free = misfit.unknowns
         self._places, self._theta, self._uncertainty = best.places, best.theta, uncertainty
+        sigma = misfit.noise.sigma
         self._instruments = [
-            Instrument(
-                x.experiment,
-                x.result,
-                x.kind,
-                x.times,
-                size * misfit.noise.sigma[x.span],
-                freedom,
-            )
+            Instrument(x.experiment, x.result, x.kind, x.times, size * sigma[x.span], freedom)
             for x, (size, freedom) in zip(misfit.series, uncertainty.scatters, strict=True)
         ]
         # Where all that was measured is an amount, so is whatever else never goes negative.

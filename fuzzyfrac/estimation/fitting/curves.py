@@ -101,10 +101,9 @@ class Curves:
 
 
 def switches_of(model: Model, free: Free) -> MovingSwitches:
-    graph = definition_of(model).equation
-    return MovingSwitches(
-        definition_of(model), free, free.places_in(model), graph.results + graph.outputs
-    )
+    definition = definition_of(model)
+    roots = definition.equation.results + definition.equation.outputs
+    return MovingSwitches(definition, free, free.places_in(model), roots)
 
 
 def one_start(model: Model, initial: object) -> tuple[Definition, Floats]:

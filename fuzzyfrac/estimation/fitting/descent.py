@@ -162,9 +162,8 @@ class Descent(Generic[S]):
             for i in np.flatnonzero(jumps & (hops > flat / 8)):
                 hop = hops[i] * (np.arange(len(u)) == i)
                 trials = [refitted(point.theta + sign * hop) for sign in (-1, 1)]
-                changes = np.array([x.energy - point.energy for x in trials]) / self.one_error(
-                    point
-                )
+                changes = np.array([x.energy - point.energy for x in trials])
+                changes /= self.one_error(point)
                 lowest = trials[changes.argmin()]
                 if changes.min() < -1e-3:
                     point, flat[i] = lowest, 0
@@ -177,4 +176,6 @@ class Descent(Generic[S]):
 
     def has_converged(self, point: Point) -> bool:
         """Whether the minimum is well within one standard error."""
+        if not point.energy < np.inf:
+            return False
         return self._gain(point, point.widths == 0) <= 0.25 * self.one_error(point)

@@ -68,7 +68,7 @@ class _Profile:
                 if not own or point.energy < descent.misfit.energies(
                     own.point.theta[None], descent.pool
                 ):
-                    own = _Own(point, point.energy < np.inf and descent.has_converged(point))
+                    own = _Own(point, descent.has_converged(point))
             assert own
             owns.append(own)
         self.base = self._projected(shared, owns, pool.part(0.0), True)
@@ -82,14 +82,12 @@ class _Profile:
         sigma = self.noise.sigma * np.sqrt(base.weights.min() / self._weights(base))
         for number, (misfit, span) in enumerate(zip(self._alone, self.pooled.spans, strict=True)):
             descent = Descent(misfit.holding(theta, sigma[span]), pool)
-            start, move = (
-                base.owns[number].point.theta,
-                base.responses[number] @ (theta - base.theta),
-            )
+            start = base.owns[number].point.theta
+            move = base.responses[number] @ (theta - base.theta)
             if (abs(move) < misfit.unknowns.size(start) / 2).all():
                 start = misfit.unknowns.clipped(start + move)
             point = descent.minimum(descent.misfit.at(start, pool))
-            owns.append(_Own(point, point.energy < np.inf and descent.has_converged(point)))
+            owns.append(_Own(point, descent.has_converged(point)))
         trial = self._projected(theta, owns, pool, across_jumps)
         self.base = trial if trial.energy < base.energy else base
         return trial
@@ -177,7 +175,7 @@ def best_for_each(pooled: Misfit, restarts: int | None, seed: int, pool: Pool) -
         again = profile.search(end.theta, quiet, end) if end.energy < np.inf else end
         end = minimum(again) if again.energy < 0.999 * end.energy else end
         ends.append(end)
-        if end.energy < np.inf and descent.has_converged(end) and not autocorrelations(pooled, end):
+        if descent.has_converged(end) and not autocorrelations(pooled, end):
             break
     end = min(ends, key=lambda x: x.energy)
 

@@ -159,10 +159,8 @@ class Experiment:
         return sigma
 
     def __repr__(self) -> str:
-        count, span = (
-            np.isfinite(self.values).sum(),
-            f"{self.times.min():g} to {self.times.max():g}",
-        )
+        count = np.isfinite(self.values).sum()
+        span = f"{self.times.min():g} to {self.times.max():g}"
         return f"Experiment({count} values of {', '.join(self.columns)}, from t={span})"
 
 

@@ -119,8 +119,7 @@ def _best_for_all(misfit: Misfit, restarts: int | None, seed: int, pool: Pool) -
     descent, u = Descent(misfit, pool.part(0.0)), misfit.unknowns
     point = best_fit(descent, restarts, seed, pool)
     places = np.arange(len(u))[None].repeat(len(misfit.experiments), axis=0)
-    has_converged = point.energy < np.inf and descent.has_converged(point)
-    return BestFit(misfit, u, places, point.theta, point, point.slack, has_converged)
+    return BestFit(misfit, u, places, point.theta, point, point.slack, descent.has_converged(point))
 
 
 def _check_curves(misfit: Misfit, point: Point) -> None:
@@ -128,10 +127,8 @@ def _check_curves(misfit: Misfit, point: Point) -> None:
     if point.energy == np.inf:
         first = int(np.argmin(abs(point.residuals) < 1e150))
         series = next(x for x in misfit.series if first < x.span.stop)
-        t, label = (
-            series.times[first - series.span.start],
-            misfit.unknowns.labels[series.experiment],
-        )
+        t = series.times[first - series.span.start]
+        label = misfit.unknowns.labels[series.experiment]
         raise ValueError(
             f"model overflows or leaves a function's domain, for {series.name!r} at t={t:g} in "
             f"experiment {label!r}, at the first guess. No point tried around it was better. "

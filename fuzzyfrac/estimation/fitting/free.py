@@ -130,9 +130,8 @@ class Free(Unknowns):
             i = self.names.index(name)
             low = self.lowest[i] if low is None else max(low, self.limits[0][i])
             high = self.highest[i] if high is None else min(high, self.limits[1][i])
-            guess = self.guesses[
-                np.maximum(low - self.guesses, self.guesses - high)[:, i].argmax(), i
-            ]
+            guesses = self.guesses[:, i]
+            guess = guesses[np.maximum(low - guesses, guesses - high).argmax()]
             if not (low <= guess <= high and low < high):
                 raise ValueError(
                     f"bounds keep {name} between {low:g} and {high:g}, which must be a range that "

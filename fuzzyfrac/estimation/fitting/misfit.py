@@ -81,11 +81,8 @@ class Misfit:
         self.spans: list[slice] = []  # And where they are among all the values.
         measured, sigma, count, layout = [], [], 0, definition_of(model).layout
         for number, experiment in enumerate(experiments):
-            label = (
-                f"experiments[{unknowns.labels[number]!r}]"
-                if len(experiments) > 1
-                else "the experiment"
-            )
+            label = f"experiments[{unknowns.labels[number]!r}]"
+            label = label if len(experiments) > 1 else "the experiment"
             first = count
             curves, cells, shares = _curves(label, model, experiment, unknowns), [], []
             points, weights = layout.probes("data", experiment.positions, len(experiment.times))
@@ -119,10 +116,8 @@ class Misfit:
     def holding(self, held: Floats, sigma: Floats | None = None) -> Self:
         """With other values for the names that its unknowns hold, and with known sizes of noise."""
         other = copy.copy(self)
-        other.unknowns, other.curves = (
-            copy.copy(self.unknowns),
-            [x.holding(held) for x in self.curves],
-        )
+        other.unknowns = copy.copy(self.unknowns)
+        other.curves = [x.holding(held) for x in self.curves]
         other.unknowns.held = dict(zip(self.unknowns.held, held, strict=True))
         other.noise = self.noise if sigma is None else self.noise.with_sigma(sigma)
         return other

@@ -41,9 +41,8 @@ class FieldData:
             return None
         if isinstance(data, xr.DataArray):
             if "state" in data.coords:
-                data = (data if "state" in data.dims else data.expand_dims("state")).to_dataset(
-                    "state"
-                )
+                data = data if "state" in data.dims else data.expand_dims("state")
+                data = data.to_dataset("state")
             elif data.name is None:
                 raise ValueError('data needs the name of what was measured: array.rename("u")')
             else:

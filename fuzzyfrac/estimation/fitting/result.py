@@ -129,21 +129,17 @@ class Fit(Generic[M]):
             correlated: Whether the numbers vary together, by `covariance`. If not, envelopes hold
                 combinations that the data rules out.
         """
-        free, starts, correlated = (
-            self._free,
-            flag("starts", starts),
-            flag("correlated", correlated),
-        )
+        free = self._free
+        starts = flag("starts", starts)
+        correlated = flag("correlated", correlated)
         numbers = {}
         for i, place in enumerate(self._places[self._number(experiment)].tolist()):
             if free.is_own[i] and experiment is None:
                 number = self._new_subject(i)
+            elif correlated and place in self._family:
+                number = self._family[place]
             else:
-                number = (
-                    self._family[place]
-                    if correlated and place in self._family
-                    else self._interval(place)
-                )
+                number = self._interval(place)
             if starts or not free.is_start[i]:
                 numbers[free.names[i]] = number
         return numbers

@@ -15,6 +15,7 @@ from ...tables.times import looks_like_clock, looks_like_dates
 
 DURATIONS = (datetime.timedelta, np.timedelta64)
 MOMENTS = (datetime.date, np.datetime64, pd.Period)
+LABELS = (str, *MOMENTS, *DURATIONS)  # The kinds of time that are no numbers.
 DAY, SECOND = pd.Timedelta(days=1), pd.Timedelta(seconds=1)
 UNIT_NAMES = {7 * DAY: "weeks", DAY: "days", DAY / 24: "h", 60 * SECOND: "min", SECOND: "s"}
 GIVE_UNIT = (
@@ -66,9 +67,8 @@ class Timescale(NamedTuple):
         if isinstance(labels, pd.DatetimeIndex):
             numbers = self._elapsed(name, labels) / self.unit
         elif isinstance(labels, pd.TimedeltaIndex):
-            numbers = (labels - (start if isinstance(start, pd.Timedelta) else 0 * DAY)) / (
-                self.unit or SECOND
-            )
+            elapsed = labels - (start if isinstance(start, pd.Timedelta) else 0 * DAY)
+            numbers = elapsed / (self.unit or SECOND)
         else:
             numbers = labels - (start if isinstance(start, float) and is_index else 0.0)
         found = real_array(name, numbers)
@@ -157,15 +157,11 @@ def _labels(name: str, times: object, has_unit: bool) -> pd.Index | Floats:
             "variables, make them columns with .unstack. If it names runs, make an Experiment of "
             "each. Otherwise drop it."
         )
-    if isinstance(times, (str, *MOMENTS, *DURATIONS)):
+    if isinstance(times, LABELS):
         times = [times]
     if isinstance(times, np.ndarray | pd.Series | xr.DataArray) and times.ndim == 1:
         times = pd.Index(times if isinstance(times, pd.Series) else np.asarray(times))
-    elif (
-        isinstance(times, list | tuple)
-        and times
-        and isinstance(times[0], (str, *MOMENTS, *DURATIONS))
-    ):
+    elif isinstance(times, list | tuple) and times and isinstance(times[0], LABELS):
         times = pd.Index(times)
     if isinstance(times, pd.Index) and len(times):
         kind = times.inferred_type
@@ -173,11 +169,8 @@ def _labels(name: str, times: object, has_unit: bool) -> pd.Index | Floats:
             return pd.TimedeltaIndex(times)
         if times.dtype.kind in "iuf":
             # With a unit, 20200301 is a date.
-            if (
-                has_unit
-                and times.min() >= 10**7
-                and isinstance(x := _dates(name, times), pd.DatetimeIndex)
-            ):
+            may_be_coded = has_unit and times.min() >= 10**7
+            if may_be_coded and isinstance(x := _dates(name, times), pd.DatetimeIndex):
                 return x
         elif kind.startswith(("date", "period")) or looks_like_dates(pd.Series(times)):
             if not has_unit:
@@ -199,10 +192,8 @@ def _numbers_from_text(name: str, text: pd.Series) -> Floats:
             'takes 1:30:00 or 90 min. Then give the Experiment a unit, such as "1h", and for times '
             "of day a start."
         )
-    if (
-        text.str.fullmatch(r"\w{1,9}[-/][-/\w]+").all()
-        and not text.str.contains(r"\d[eE]-\d").any()
-    ):
+    is_dated = text.str.fullmatch(r"\w{1,9}[-/][-/\w]+").all()
+    if is_dated and not text.str.contains(r"\d[eE]-\d").any():
         raise TypeError(
             f"{name} has dates such as {text.iloc[0]!r}. Convert them with pd.to_datetime(…, "
             'format=…), and give the Experiment a unit, such as "1D".'

@@ -61,9 +61,8 @@ class Slope(Condition):
     def end(self, g: Profile, u: Profile, axis: Axis, place: int, row: int) -> Profile:
         columns, weights = difference(axis, 1).rows([row])
         inner = Stencil(columns[:, 1:], -weights[:, 1:] / weights[0, 0]).along(place, u)
-        return inner.reshape(inner.shape[:place] + inner.shape[place + 1 :]) + g / float(
-            weights[0, 0]
-        )
+        shape = inner.shape[:place] + inner.shape[place + 1 :]
+        return inner.reshape(shape) + g / float(weights[0, 0])
 
 
 class Side(NamedTuple):

@@ -15,7 +15,7 @@ from ...layout import Layout
 from ...program.delays import first_traced
 from ...program.traced import Traced
 from .axes import Axes
-from .stencils import Profile, interpolation, on_grid, regridded
+from .stencils import Profile, as_profile, interpolation, on_grid, regridded
 
 
 @dataclass(frozen=True)
@@ -213,9 +213,7 @@ def _numbers(name: str, value: object) -> Profile:
             f"{name} cannot hold a fuzzy number, since each point would vary on its own. Put it in "
             'params, and read it in a function, such as lambda x, p: p["k"] * np.sin(x)'
         )
-    if (tracer := first_traced(value)) is not None:
-        return tracer.traced(value)
-    return real_array(name, value, allow_nan=True, allow_inf=True, copy=False)
+    return as_profile(name, value)
 
 
 def check_arguments(name: str, function: object, arguments: str) -> None:

@@ -139,7 +139,7 @@ def laplacian(u: T, weight: object = None) -> T:
     """
     axes, values = _read("laplacian", u)
     numbered = list(enumerate(axes, -len(axes)))
-    factor = _numbers("the weight of ff.laplacian", 1.0 if weight is None else weight)
+    factor = as_profile("the weight of ff.laplacian", 1.0 if weight is None else weight)
     if math.prod(factor.shape[-len(axes) :]) == 1:  # It is the same at every point.
         first, *rest = (difference(axis, 2).along(place, values) for place, axis in numbered)
         return cast(T, sum(rest, first) if weight is None else factor * sum(rest, first))
@@ -181,7 +181,7 @@ def _spread(values: Profile, shape: tuple[int, ...]) -> Profile:
     return np.broadcast_to(values, shape)
 
 
-def _numbers(name: str, value: object) -> Profile:
+def as_profile(name: str, value: object) -> Profile:
     if (tracer := first_traced(value)) is not None:
         return tracer.traced(value)
     return real_array(name, value, allow_nan=True, allow_inf=True, copy=False)
@@ -194,7 +194,7 @@ def _read(name: str, u: object) -> tuple[Axes, Profile]:
             "ff.FieldSystem. Do not call it yourself, or in a boundary condition: ff.Slope gives "
             "the derivative there"
         )
-    values, grid = _numbers(f"the argument of ff.{name}", u), tuple(x.points for x in axes)
+    values, grid = as_profile(f"the argument of ff.{name}", u), tuple(x.points for x in axes)
     if values.shape[-len(axes) :] != grid:
         raise ValueError(
             f"ff.{name} needs a value at each point, so a shape that ends in {grid}; got "

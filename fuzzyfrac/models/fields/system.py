@@ -151,9 +151,8 @@ class FieldSystem(ContinuousModel):
         instance_of("outputs", outputs, Mapping | None, "a dict of functions (t, x, u, p) by name")
         for name, function in (outputs or {}).items():
             check_arguments(f"outputs[{name!r}]", function, "t, x, u, p")
-        if history is not None and not (
-            callable(history) and len(required_arguments(history)) == 3
-        ):
+        takes_params = callable(history) and len(required_arguments(history)) == 3
+        if history is not None and not takes_params:
             check_arguments("history", history, "t, x")
         layout = GridLayout(names, tuple(map(str, outputs or ())), axes)
         given = _with_rate_function({"order": order, RATE: initial_rate}, layout)
