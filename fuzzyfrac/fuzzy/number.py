@@ -134,6 +134,7 @@ class FuzzyNumber(NDArrayOperatorsMixin, LabelledArray):
     __imul__, __ipow__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__pow__
     __itruediv__, __imod__ = NDArrayOperatorsMixin.__truediv__, NDArrayOperatorsMixin.__mod__
     __ifloordiv__ = NDArrayOperatorsMixin.__floordiv__
+    __imatmul__ = NDArrayOperatorsMixin.__matmul__
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
     def _positions(self) -> Integers:

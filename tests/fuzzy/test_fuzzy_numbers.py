@@ -104,6 +104,13 @@ def test_numbers_are_immutable_and_pickle():
     assert pickle.loads(pickle.dumps(y)).center.tolist() == [2, 3]
 
 
+def test_a_matrix_product_in_place_makes_a_new_number():
+    x = y = ff.triangular([0, 1], [1, 2], [2, 4])
+    y @= np.array([[1, 0], [-1, 2]])
+    assert np.array(y.cut(0)).tolist() == [[-4, 2], [1, 8]]
+    assert x.center.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
