@@ -286,7 +286,7 @@ def _matrices(
 def _nodes(system: LinearEquations, points: Integers, log_p: Complex, fading: Floats) -> Complex:
     """Shaped (node, 3): log p, log det M, and the latter's derivative by the former."""
     nodes = np.empty((len(points), 3), complex)
-    size = max(1, ENTRIES_AT_ONCE // system.jacobian[:1].size or 1) if len(points) else 1
+    size = max(1, ENTRIES_AT_ONCE // system.jacobian[:1].size) if len(points) else 1
     for first in range(0, len(points), size):
         part = slice(first, first + size)
         _, matrix, slope = _matrices(system, points[part], log_p[part], fading)

@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..checks import Floats, flag, one_of, real_number, whole_number
 from ..models.activation import Activation, as_activation
+from ..tables.cells import cell_error
 from ..threads import Pool, single_threaded_blas
 from .average import Average
 from .equations import unbroken
 from .record import Record
 
 FEWEST_VALUES, MAX_LAGS = 20, 1000
+NEEDS_POSITIVE = "log=True needs values above 0. Use log=False, or add a constant to the column."
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,14 @@ class Settings:
         return cls(count, as_activation(activation), period, flag("log", log))
 
     def working_values(self, name: str, record: Record) -> Floats:
-        if self.log:
-            record.refuse(
-                name,
-                record.values <= 0,
-                "log=True needs values above 0. Use log=False, or add a constant to the column.",
-            )
-        return np.log(record.values) if self.log else record.values
+        if not self.log:
+            return record.values
+        if (is_bad := record.values <= 0).any():
+            row, column = np.argwhere(is_bad)[0]
+            label = pd.Index(record.labels(np.array([row])))[0]
+            value = record.values[row, column]
+            raise cell_error(name, record.states[column], label, value, NEEDS_POSITIVE)
+        return np.log(record.values)
 
     def in_units(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):

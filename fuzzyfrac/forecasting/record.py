@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks import Flags, Floats, Integers, brief, require_memory
-from ..tables.cells import cell_error, numbers_of
+from ..checks import Floats, Integers, brief, require_memory
+from ..tables.cells import numbers_of
 from ..tables.dates import OTHER_CALENDAR
 from ..tables.frames import BYTES_PER_CELL, as_frame, column_names
 from .grids import find_timeline, given_timeline, require_dense
@@ -32,12 +32,6 @@ class Record:
 
     def head(self, rows: int) -> Record:
         return replace(self, values=self.values[:rows])
-
-    def refuse(self, name: str, is_bad: Flags, reason: str) -> None:
-        if is_bad.any():
-            row, column = np.argwhere(is_bad)[0]
-            label = pd.Index(self.labels(np.array([row])))[0]
-            raise cell_error(name, self.states[column], label, self.values[row, column], reason)
 
 
 def read_series(series: object, time: object, freq: object) -> Record:

@@ -47,7 +47,6 @@ def check_grid(
     *,
     center: Floats | None = None,
     variations: Variations = UNVARIED,
-    stacklevel: int = 3,
 ) -> bool:
     """Warn if the error in space may pass `LIMIT`, and say whether it did.
 
@@ -66,7 +65,7 @@ def check_grid(
     else:
         return False
     if message:
-        warnings.warn(message, ToleranceWarning, stacklevel)
+        warnings.warn(message, ToleranceWarning, stacklevel=3)
     return bool(message)
 
 

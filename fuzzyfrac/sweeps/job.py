@@ -91,9 +91,9 @@ class SweepJob:
         block = as_result(variables, self.model, self.options, sizes | self.samples)
         return block.assign_coords(labels.coords), failures
 
-    def sample(self, points: int, pool: Pool) -> xr.Dataset:
-        """The result on a few points spread over the grid. One is enough to learn the layout."""
-        return self.run(self.grid.lattice(points), pool.part(0.0))[0]
+    def template(self, pool: Pool) -> xr.Dataset:
+        """The result at one point, which is enough to learn the layout."""
+        return self.run(self.grid.lattice(1), pool.part(0.0))[0]
 
     def reduced(self, block: xr.Dataset) -> xr.Dataset:
         if self.reduce is None:

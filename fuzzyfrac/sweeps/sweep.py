@@ -89,7 +89,7 @@ def sweep(
     if lazy and store is None:
         with _needing_dask("lazy=True"):
             from .lazy import lazy_result
-        return lazy_result(job, job.sample(1, pool))
+        return lazy_result(job, job.template(pool))
     with pool:
         if store is not None:
             with _needing_dask("store"):
@@ -117,7 +117,7 @@ def _needing_dask(argument: str) -> Iterator[None]:
 def _in_blocks(job: SweepJob, pool: Pool) -> tuple[xr.Dataset, Failures]:
     if job.blocks == 1:
         return job.run({}, pool)
-    template = job.sample(1, pool)
+    template = job.template(pool)
     size = sum(variable.nbytes for variable in template.data_vars.values()) * job.grid.count
     require_memory(size, "the reduced result", "Have `reduce` return less, or `store` it.")
     result = job.whole(template, lambda _, shape, dtype: np.empty(shape, dtype))
