@@ -119,7 +119,7 @@ class Failures:
             since = f" from t={tally.first:g} on" if tally.first < math.inf else ""
             cause, remedy = f"within max_runs={tally.limit}", ", and so may more runs"
             if not tally.limit:
-                cause, remedy = "on a model so rough that each new try found wider ends", ""
+                cause, remedy = "on a model so rough or wavy that new tries keep finding more", ""
             warnings.warn(
                 f"rtol was not reached {cause}{self._among(tally)}, so the cuts may be too "
                 f"narrow{since}. Real trajectories reach them. Narrower inputs help{remedy}.",

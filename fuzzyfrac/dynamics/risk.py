@@ -120,7 +120,7 @@ def _risk(
         if turn:
             level = (risky + safe) // 2 if turn % 3 == 0 else risky + CLOSE
         losses.clear()
-        cut, turn = region.between(np.array([level])), turn + 1
+        cut, turn = region.at_levels(np.array([level])), turn + 1
         # The margin's kinks, where one mode takes over from another, point away from a loss.
         found = cuts_of(
             log_margin, cut, options, pool.part(0.0), seconds=seconds, error=0.003, is_smooth=True

@@ -102,6 +102,8 @@ def _at_time(sol: xr.Dataset | FuzzyNumber, state: object, t: object) -> dict[st
             {"lower": (dims, lower), "upper": (dims, upper)}, {"state": names, "r": CHECKED_LEVELS}
         )
     check_result("sol", sol)
+    if t is not None and "t" in sol.coords and not sol["t"].ndim:  # It must be the selected one.
+        sol = sol.expand_dims("t")
     if "t" in sol.dims:
         sol = sol.isel(t=-1 if t is None else _position(sol["t"], t))
     return by_states(sol, state, ("r",))

@@ -19,7 +19,7 @@ from .points import FIRST_STRIDE, MANY_FREE, Points, is_inside, is_untried, renu
 from .region import Region
 
 # These are in units of a target's tolerance, which is called its slack.
-TAKEOVER = 0.1  # What a run must gain to become the leader.
+TAKEOVER = 0.05  # What a run must gain to become the leader.
 ROUND_TAKEOVER = 0.3  # On an ellipsoid every target has a peak of its own, and they must share.
 # How far below a leader its neighbours may lie. A peak that hides between them is at most an eighth
 # of that higher if it is smooth, but all of it at a kink.

@@ -202,7 +202,7 @@ class Region:
             is_free[:, sphere] = at[:, sphere.stop - 1, None] > 0
         return is_free
 
-    def between(self, levels: Integers) -> Region:
+    def at_levels(self, levels: Integers) -> Region:
         """With only these of its levels."""
         region = copy.copy(self)
         region.ellipsoids = [x._replace(spreads=x.spreads[:, levels]) for x in self.ellipsoids]

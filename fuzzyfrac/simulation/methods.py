@@ -117,7 +117,7 @@ class Search(Extension):
     max_runs: int | None
 
     name, purpose = "search", "the values that trajectories from the cuts can reach"
-    revision = 2
+    revision = 3
 
     @property
     def settings(self) -> SearchOptions:

@@ -100,7 +100,7 @@ def _parse_text(name: str, source: str, text: pd.Series) -> list[pd.Index]:
     if not text.str.contains(r"\d{4}").any():
         _refuse(name, source, text, 0, f"is not a date with a four-digit year. {CONVERT}")
     if text.str.fullmatch(ISO_WEEK).all():
-        return [parse(text.str.replace("-", "") + "1", "%GW%V%u").tz_localize(None)]
+        return [_mondays(text.str.replace("-", ""))]
     if text.str.fullmatch(QUARTER).all():
         return [pd.PeriodIndex(text.str.replace(" ", ""), freq="Q").to_timestamp()]
 
@@ -182,8 +182,7 @@ def _from_parts(columns: dict[str, pd.Series]) -> pd.Index:
 
     year = take("year")
     if "week" in columns:
-        text = year.map("{:.0f}".format) + take("week").map("-{:.0f}-1".format)
-        return pd.DatetimeIndex(pd.to_datetime(text, format="%G-%V-%u", errors="coerce"))
+        return _mondays(year.map("{:.0f}".format) + take("week").map("W{:02.0f}".format))
     month = 3 * take("quarter") - 2 if "quarter" in columns else None
     month = take("month") if "month" in columns else month
     count = next((take(key) for key in ("doy", "dayofyear", "day") if key in columns), 1)
@@ -191,6 +190,12 @@ def _from_parts(columns: dict[str, pd.Series]) -> pd.Index:
     parts |= {} if month is None else {"month": month, "day": count}
     dates = pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
     return dates if month is not None else dates + pd.to_timedelta(np.asarray(count - 1), "D")
+
+
+def _mondays(weeks: pd.Series) -> pd.Index:
+    """Of weeks such as 2020W09. Pandas 2 would carry a year's missing week 53 into the next."""
+    dates = pd.DatetimeIndex(pd.to_datetime(weeks + "-1", format="%GW%V-%u", errors="coerce"))
+    return dates.where(dates.strftime("%G") == weeks.str[:4].to_numpy())
 
 
 def zone_name(zone: datetime.tzinfo | str) -> str:

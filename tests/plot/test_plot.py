@@ -201,3 +201,10 @@ def test_a_legend_keeps_every_name_and_what_was_there():
     ax = ff.plot.fit(fit, "bb")
     assert legend_of(ax) == ["fit", "measured", "95% band of the fit"]
     assert len({x.get_color() for x in ff.plot.fit(fit, "bb", ax=ax).lines}) == 2
+
+
+def test_a_time_must_be_the_one_that_was_selected():
+    selected = ff.simulate(ff.Network(0.5, 0, 0.5), ff.triangular(0, 1, 2), 10).sel(t=5)
+    assert ff.plot.cuts(selected, t=5).lines
+    with pytest.raises(ValueError, match="10"):
+        ff.plot.cuts(selected, t=10)

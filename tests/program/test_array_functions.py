@@ -59,6 +59,8 @@ np.interp(m, GRID, GRID**2, period=1.5); np.interp(GRID / 2, GRID, x); np.interp
 @pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS.strip().replace("\n", "; ").split("; "))
 def test_like_numpy(call):
+    if "clip(x, min=" in call:
+        pytest.importorskip("numpy", "2.1")
     # An eval's globals have no __name__.
     function = eval(f"lambda x, m, k: {call}", {"np": np, "GRID": GRID, "MASS": MASS})
     expected = np.array(function(START, START.reshape(2, 3), 0.7), float)
