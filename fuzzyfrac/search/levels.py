@@ -23,7 +23,7 @@ from .warm_start import Leaders, WarmStart
 SEEDS, FIRST_SEEDS = 256, 2048
 # In units of a target's slack: an inherited end that falls this short has that target searched
 # again at the levels beside it, or has all targets searched again.
-MISSED, ROUGH = 0.3, 1.0
+MISSED, ROUGH = 0.15, 1.0
 # Every target is sought in so many halvings of the range of levels. The fewer the inputs, the more
 # the extremes leave the corners, and the less a level costs.
 DEPTH, THOROUGH_DEPTH = 2, 4
