@@ -77,8 +77,8 @@ def compute(kind: Kind, operands: Sequence[Floats | float]) -> Floats:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Graphs have no cycles, but Python would search a large one for them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # Otherwise another thread may be about to turn it back on.
+        gc.disable()
     try:
         yield
     finally:
