@@ -41,9 +41,9 @@ class Tanh(Curve, group=Group.COMMON):
         # Below -300 tanh is flat to 1e-260. Starting there keeps 1 + tanh x from underflowing.
         start = maximum(x, -300.0)
         kept, lost = exp_odds(-2 * s + 2 * (start - x))
-        small = exp(-2 * abs(start))
+        small = exp(-2 * abs(x))  # The same at -x, so a cut's two sides share it.
         large = 2 / (1 + small)
-        above_floor = where(x < 0, small * large, large)  # 1 + tanh x
+        above_floor = where(x < 0, maximum(small, np.exp(-600)) * large, large)  # 1 + tanh x
         below_ceiling = where(x < 0, large, small * large)  # 1 - tanh x
         gain = above_floor * lost
         return below_ceiling * (gain / (gain + 2 * kept))
