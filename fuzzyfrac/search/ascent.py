@@ -19,7 +19,7 @@ from .points import FIRST_STRIDE, MANY_FREE, Points, is_inside, is_untried, renu
 from .region import Region
 
 # These are in units of a target's tolerance, which is called its slack.
-TAKEOVER = 0.05  # What a run must gain to become the leader.
+SMOOTH_TAKEOVER, KINKED_TAKEOVER = 0.1, 0.05  # What a run must gain to become the leader.
 ROUND_TAKEOVER = 0.3  # On an ellipsoid every target has a peak of its own, and they must share.
 # How far below a leader its neighbours may lie. A peak that hides between them is at most an eighth
 # of that higher if it is smooth, but all of it at a kink.
@@ -59,6 +59,7 @@ class Ascent:
         self.region, self.stops_early = region, stops_early
         self.is_sought, self.held, self.firm = is_sought, held, held.copy()
         self.is_smooth, (self.inputs, targets) = is_smooth, held.shape
+        self.takeover = SMOOTH_TAKEOVER if is_smooth else KINKED_TAKEOVER
         self.led, self.slack = np.full(targets, -np.inf), np.zeros(targets)
         self.points = Points.of(np.zeros((0, self.inputs)))
         self.leader = np.zeros(targets, np.int64)  # A row of `points`.
@@ -69,7 +70,7 @@ class Ascent:
         """Take in the maxima over these points and the leaders."""
         top, self.slack = maxima.top.ravel(), slack
         won = np.flatnonzero(
-            top > self.led + (ROUND_TAKEOVER if self.region.spheres else TAKEOVER) * slack
+            top > self.led + (ROUND_TAKEOVER if self.region.spheres else self.takeover) * slack
         )
         winners, leader = renumbered(maxima.winner.ravel()[won], len(points.at))
         self.led[won], self.leader[won] = top[won], len(self.points.at) + leader
@@ -188,7 +189,7 @@ class Ascent:
         gain = gains.max(axis=1).clip(0)
         gain[self.region.is_round] = 0
         total = gain.sum(axis=0)
-        hopeful = np.flatnonzero(is_finite & (total > TAKEOVER) & (gain.max(axis=0) < total))
+        hopeful = np.flatnonzero(is_finite & (total > self.takeover) & (gain.max(axis=0) < total))
         rows, gain = done.recording.leader[hopeful], gain[:, hopeful].T
         choice = gains[..., hopeful].argmax(axis=1).T
         moved = done.tries[rows[:, None], np.arange(self.inputs), choice]
