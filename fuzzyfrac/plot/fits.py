@@ -4,10 +4,8 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import xarray as xr
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from ..checks import Floats, Integers, instance_of, one_of
@@ -15,9 +13,9 @@ from ..estimation.fitting.experiment import Experiment
 from ..estimation.fitting.positions import by_position
 from ..estimation.fitting.result import Fit, M
 from ..models.model import Model, definition_of
-from .colors import COLORS, Style, style_of, with_lightness
+from .colors import COLORS, Style, with_lightness
 from .common import States, axes, by_states, label_axes, note, numbers_of, plain, symbol
-from .legends import Selection, add_series, key, name_series, next_style
+from .legends import Selection, add_series, name_series, next_style
 
 POINTS = 400
 BAND = 0.3  # Its opacity.
@@ -59,11 +57,10 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
     positions = (by_position(np.arange(len(x.times)), x.positions) for x in fit.experiments)
     if max(map(len, positions)) > len(COLORS):
         note(ax, f"{len(COLORS)} of the measured positions are drawn")
-    is_alone = next_style(ax) == style_of(1)
-    color = COLORS[0] if is_alone else "0.3"
-    keys: list[Artist] = [key("measured", color)] * any(x[1] in x[3].columns for x in curves)
-    keys.append(Patch(color=color, alpha=BAND, linewidth=0, label="95% band of the fit"))
-    label_axes(ax, _time_label(fit), name_series(ax, "fit", keys))
+    label_axes(ax, _time_label(fit), name_series(ax, "fit"))
+    if box := ax.get_legend():
+        has_dots = any(name in run.columns for _, name, _, run, *_ in curves)
+        box.set_title("dots: measured\n" * has_dots + "shade: 95% band", {"size": "small"})
     return ax
 
 

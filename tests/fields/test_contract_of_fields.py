@@ -149,7 +149,7 @@ def test_a_fit_at_any_positions():
     assert abs(band.center.interp(x=data.x) + residuals - data.u).max() < 2e-3
     assert ((band.upper - band.lower) > 0.005).all()
     assert "47 values" in fit.summary()
-    assert sum("$x$ =" in x.get_text() for x in ff.plot.fit(fit).get_legend().get_texts()) == 4
+    assert len(ff.plot.fit(fit).get_legend().get_texts()) == 4
     assert len(ff.plot.residuals(fit).lines[0].get_xdata()) == 48
 
 

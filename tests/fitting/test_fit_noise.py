@@ -264,7 +264,7 @@ def test_the_plot_of_residuals():
     ax = ff.plot.residuals(fit)
     np.testing.assert_allclose(ax.lines[0].get_xydata().T, [TIMES[::-1], fit.residuals.x["$a"]])
     for own in (ax, ff.plot.fit(fit)):
-        assert [x.get_text() for x in own.get_legend().get_texts()][:2] == [r"\$a", "b"]
+        assert [x.get_text() for x in own.get_legend().get_texts()] == [r"\$a", "b"]
     ax = ff.plot.residuals(fit := fitted(y, noise="relative"))
     np.testing.assert_allclose(ax.lines[0].get_ydata(), fit.scaled_residuals.x)
     assert "standard deviations" in ax.get_ylabel()

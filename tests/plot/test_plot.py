@@ -196,10 +196,11 @@ def test_a_legend_keeps_every_name_and_what_was_there():
     )
     data = ff.simulate(model, [2, 3], 9).center
     fit = ff.fit(model, ff.Experiment(data, [2, 3]), "k", restarts=0)
-    assert legend_of(ff.plot.fit(fit)) == ["_a", "bb", "measured", "95% band of the fit"]
+    assert legend_of(ff.plot.fit(fit)) == ["_a", "bb"]
     assert legend_of(ff.plot.residuals(fit)) == ["_a", "bb"]
     ax = ff.plot.fit(fit, "bb")
-    assert legend_of(ax) == ["fit", "measured", "95% band of the fit"]
+    assert legend_of(ax) == ["fit"]
+    assert ax.get_legend().get_title().get_text() == "dots: measured\nshade: 95% band"
     assert len({x.get_color() for x in ff.plot.fit(fit, "bb", ax=ax).lines}) == 2
 
 
