@@ -60,7 +60,8 @@ def fit(fit: Fit[M], state: States = None, *, ax: Axes | None = None) -> Axes:
     label_axes(ax, _time_label(fit), name_series(ax, "fit"))
     if box := ax.get_legend():
         has_dots = any(name in run.columns for _, name, _, run, *_ in curves)
-        box.set_title("dots: measured\n" * has_dots + "shade: 95% band", {"size": "small"})
+        box.set_title("dots: measured\n" * has_dots + "shade: 95% band")
+        box.get_title().set_fontsize("small")
     return ax
 
 
