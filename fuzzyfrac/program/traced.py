@@ -71,9 +71,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def apply(self, kind: Kind, *operands: object) -> Traced:
         lifted = [*map(self.lift, operands)]
-        if all(
-            x.size == 1 for x in lifted
-        ):  # Loops in Python would spend most of their time below.
+        # Loops in Python would otherwise spend most of their time on broadcasting.
+        if all(x.size == 1 for x in lifted):
             reference = self.graph.apply_once(kind, [x.item() for x in lifted])
             return self.like(np.array(reference, ndmin=max(x.ndim for x in lifted)))
         table = np.array(np.broadcast_arrays(*lifted))

@@ -62,12 +62,9 @@ def squared_errors(
     each batch moves its row, and the next row starts from there. A kernel of its own would double
     the wait for compiling.
     """
-    adjoint, count, descends = (
-        Adjoint(scratch, data, columns),
-        samples.shape[1],
-        adam.batch_size > 0,
-    )
+    adjoint = Adjoint(scratch, data, columns)
     scratch.claim()
+    count, descends = samples.shape[1], adam.batch_size > 0
     batch_size = choose(descends, adam.batch_size, count)
     for row in loop(values.shape[0]):
         with when(descends & (row > 0)):

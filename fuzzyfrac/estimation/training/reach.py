@@ -30,25 +30,26 @@ def unreachable_states(objective: Objective, energy: float) -> list[str]:
     for i, (name, activation) in enumerate(zip(model.states, activations_of(model), strict=True)):
         observed = targets[..., i][~np.isnan(targets[..., i])]
         variation = observed.var() * len(observed) / len(inputs) if len(observed) else 0.0
-        if energy <= 0.05 * variation:
+        # Noise can put a saturated state's targets out of reach too, but only by a little.
+        if energy <= (little := 0.05 * variation):
             continue
         orders = ORDERS if objective.is_free[i] else (objective.definition.table.centers[i],)
+        allowed = max(little, 0.2 * energy / len(model.states), objective.exact)
         with np.errstate(all="ignore"):
             q = activation(PROBES)
+            low, high = np.nanmin(q), np.nanmax(q)
             least = (
-                _least_energy(targets[..., i] - inputs[:, [i]] * from_start, total, q)
+                _least_energy(targets[..., i] - inputs[:, [i]] * from_start, total, low, high)
                 for from_start, total in responses(orders)[..., -targets.shape[1] :]
             )
-            # Noise can put a saturated state's targets out of reach too, but only by a little.
-            allowed = max(0.05 * variation, 0.2 * energy / len(model.states), objective.exact)
             if all(x > allowed for x in least):
                 states.append(name)
     return states
 
 
-def _least_energy(needed: Floats, total: Floats, q: Floats) -> float:
+def _least_energy(needed: Floats, total: Floats, low: float, high: float) -> float:
     """x(t) is linear in x(0) and in every q, and each q lies within the activation's range."""
-    miss = np.fmax(needed - total * np.nanmax(q), total * np.nanmin(q) - needed)
+    miss = np.fmax(needed - total * high, total * low - needed)
     return float(np.square(np.fmax(miss, 0.0)).sum() / len(needed))
 
 
